@@ -11,7 +11,7 @@ import { formatCompact, type Row, type Table } from "../report.ts";
 import { startDibs } from "../servers.ts";
 
 /** Small databases that release 0.1.0 wrote. */
-const fixtureDirectory = join(import.meta.dirname, "../../test/fixtures/release");
+const fixtureDirectory = join(import.meta.dirname, "../../test/fixtures/release/0.1.0");
 
 function createSqliteRelease(context: Context): string {
   const path = join(createTempDirectory(context), "dibs.db");

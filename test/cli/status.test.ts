@@ -92,7 +92,7 @@ describeEachDatabase("dibs status", (createDatabase) => {
 
 test("dibs status reports pending migrations, and modifies no file", async () => {
   const database = await createSqliteDatabase();
-  copyFileSync(new URL("../fixtures/release/sqlite.db", import.meta.url), database.path);
+  copyFileSync(new URL("../fixtures/release/0.1.0/sqlite.db", import.meta.url), database.path);
   const expectedBytes = readFileSync(database.path);
   expect(await readStatus(database)).toMatchObject({
     exitStatus: 1,

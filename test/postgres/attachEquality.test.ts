@@ -297,7 +297,7 @@ describePostgres("a table attached by release 0.1.0 that Dibs's role does not ow
     const database = await createPostgresDatabase();
     const service = await createRole(database);
     const dump = readFileSync(
-      new URL("../fixtures/release/postgresAttached.sql", import.meta.url),
+      new URL("../fixtures/release/0.1.0/postgresAttached.sql", import.meta.url),
       "utf8",
     );
     const databaseName = new URL(database.url).pathname.slice(1);

@@ -5,7 +5,7 @@ import pg from "pg";
 import { createDibs } from "../../src/dibs.ts";
 import { nonAsciiKeyRanges, normalizeUsername } from "../../src/policy/normalization.ts";
 import { skeletonVersion } from "../../src/policy/skeleton.ts";
-import { collidingPairs } from "../fixtures/release/contents.ts";
+import { collidingPairs } from "../fixtures/release/0.1.0/contents.ts";
 import { registerCleanup, createTempDirectory } from "../harness/cleanup.ts";
 import {
   createPostgresDatabase,
@@ -18,7 +18,7 @@ import { countRows, insertName, insertNumberedNames } from "../harness/rawSql.ts
 import { runDibs } from "../harness/service.ts";
 import { waitUntil } from "../harness/waitUntil.ts";
 
-const fixtureDirectory = join(import.meta.dirname, "../fixtures/release");
+const fixtureDirectory = join(import.meta.dirname, "../fixtures/release/0.1.0");
 const noDrift = { countersTooLow: 0, countersTooHigh: 0 };
 
 describeEachDatabase("users of release 0.1.0 whose keys now collide", (createDatabase) => {

@@ -4,7 +4,7 @@ import { expect, test } from "@jest/globals";
 import { describeEachDatabase } from "../harness/databases.ts";
 import { runDibs } from "../harness/service.ts";
 
-const getFixturePath = (name) => join(import.meta.dirname, "../fixtures/release", name);
+const getFixturePath = (name) => join(import.meta.dirname, "../fixtures/release/0.1.0", name);
 
 const runImport = (database, input, ...flags) =>
   runDibs(

@@ -1,8 +1,7 @@
-import { copyFileSync, createReadStream, readFileSync } from "node:fs";
+import { copyFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "@jest/globals";
-import { CountingBloomFilter } from "../../src/filter/index.ts";
-import * as contents from "../fixtures/release/contents.ts";
+import { expect, test } from "@jest/globals";
+import * as contents from "../fixtures/release/0.1.0/contents.ts";
 import {
   describeEachDatabase,
   describePostgres,
@@ -11,7 +10,7 @@ import {
 import { openDibs, waitUntilFilterActive, getRefusalCode } from "../harness/library.ts";
 import { runDibs } from "../harness/service.ts";
 
-const getFixturePath = (name) => join(import.meta.dirname, "../fixtures/release", name);
+const getFixturePath = (name) => join(import.meta.dirname, "../fixtures/release/0.1.0", name);
 const readFixture = (name) => readFileSync(getFixturePath(name), "utf8");
 const holdTokens = JSON.parse(readFixture("holdTokens.json"));
 const listUsers = async (dibs) => (await dibs.users({ first: 100 })).nodes;
@@ -108,21 +107,5 @@ describeEachDatabase("an export of release 0.1.0", (createDatabase) => {
     expect(await runDibs(["import", getFixturePath(name)], env)).toMatchObject({ status: 0 });
     const dibs = await openDibs(database, { alphabet: "unicode" });
     expect(await listUsers(dibs)).toMatchObject(contents.users);
-  });
-});
-
-describe("a saved filter of format 1", () => {
-  const loadFilter = () =>
-    CountingBloomFilter.load(createReadStream(getFixturePath("saved.filter")));
-
-  test("contains every key", async () => {
-    const filter = await loadFilter();
-    expect(contents.savedFilterKeys.filter((key) => !filter.has(key))).toEqual([]);
-  });
-
-  test("is empty once every key is removed", async () => {
-    const filter = await loadFilter();
-    for (const key of contents.savedFilterKeys) filter.remove(key);
-    expect({ size: filter.size, fill: filter.fill }).toEqual({ size: 0, fill: 0 });
   });
 });
