@@ -2,6 +2,7 @@ import { createTaskQueue } from "../admission/taskQueue.ts";
 import type { Dibs } from "../dibs.ts";
 import { analyzeDocument } from "./documentLimits.ts";
 import type { ReportError } from "./errorReporter.ts";
+import { guardResolvers } from "./guardResolvers.ts";
 import { createJitExecutor } from "./jitExecutor.ts";
 import { type CachedDocument, createOperationCache } from "./operationCache.ts";
 import { getQueryText, isCheapToRetain, parseRequest } from "./request.ts";
@@ -20,7 +21,8 @@ export type Api = Awaited<ReturnType<typeof startApi>>;
 export async function startApi(dibs: Dibs, apiKeyHint: string, reportError: ReportError) {
   // Not a static import: Apollo require()s lru-cache, which jest rejects until our import has run.
   const { createApolloExecutor } = await import("./apolloExecutor.ts");
-  const apollo = await createApolloExecutor(createResolvers(dibs, apiKeyHint), reportError);
+  const resolvers = guardResolvers(createResolvers(dibs, apiKeyHint));
+  const apollo = await createApolloExecutor(resolvers, reportError);
   const jit = createJitExecutor(apollo.schema, reportError);
   const templates = createTemplateExecutor(apollo.schema, jit);
   const cache = createOperationCache<CachedDocument>(128 * 1024);
@@ -73,7 +75,7 @@ export async function startApi(dibs: Dibs, apiKeyHint: string, reportError: Repo
     enqueueTask({
       reject,
       run() {
-        if (request.isClientDisconnected()) return reject();
+        if (!request.context.socket.writable) return reject();
         executeUncached(request, parsed).catch((error: unknown) =>
           request.respond(createInternalErrorResponse(error, reportError)),
         );

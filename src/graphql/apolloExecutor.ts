@@ -13,7 +13,7 @@ import type { GraphQLSchema } from "graphql";
 import type { Resolvers } from "../generated/resolvers.ts";
 import type { ReportError } from "./errorReporter.ts";
 import type { Context } from "./guard.ts";
-import type { PendingRequest } from "./request.ts";
+import { parseSearch, type PendingRequest } from "./request.ts";
 import { createExecutionErrorResponse, formatFieldError } from "./response.ts";
 import type { HttpResponse } from "./response.ts";
 import { sdl } from "../generated/sdl.ts";
@@ -104,15 +104,17 @@ export async function createApolloExecutor(resolvers: Resolvers, reportError: Re
     const headerMap = new HeaderMap();
     for (const [name, value] of Object.entries(headers)) headerMap.set(name, String(value));
     const output = await apollo.executeHTTPGraphQLRequest({
-      httpGraphQLRequest: { method, search, body, headers: headerMap },
+      httpGraphQLRequest: { method, search: String(parseSearch(search)), body, headers: headerMap },
       context: async () => ({ ...context, execution }),
     });
     if (output.body.kind !== "complete")
       throw new Error("Unexpected chunked response from Apollo.");
 
-    const status = output.status ?? 200;
+    const { status = 200 } = output;
     const response = { status, headers: [...output.headers].flat(), body: output.body.string };
-    if (status !== 200 || !execution.result) return { response };
+    if (status !== 200) return { response };
+    // GraphQL over HTTP requires an error status without `data`. Apollo gives a persisted query 200.
+    if (!execution.result) return { response: { ...response, status: 400 } };
     const contentType = output.headers.get("content-type")!;
     if (!execution.result.errors) return { response, contentType };
     return { response: createExecutionErrorResponse(execution.result, contentType), contentType };

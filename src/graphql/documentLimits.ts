@@ -7,6 +7,8 @@ import { limits } from "./limits.ts";
 const openingTokens = new Set<string>([TokenKind.BRACE_L, TokenKind.BRACKET_L]);
 const closingTokens = new Set<string>([TokenKind.BRACE_R, TokenKind.BRACKET_R]);
 const introspectionFields = new Set(["__schema", "__type", "_service"]);
+/** Each of these scans every stored name. */
+const rebuildFields = new Set(["reconcile", "reconfigureFilter"]);
 const depthRule = `A document may nest at most ${limits.depth} levels deep.`;
 
 export interface DocumentAnalysis {
@@ -21,6 +23,7 @@ export interface DocumentAnalysis {
 interface ResponsePathNode {
   depth: number;
   isInsideList: boolean;
+  fieldName: string;
   selectionCount: number;
   children: Map<string, ResponsePathNode>;
 }
@@ -63,8 +66,8 @@ function checkTokenLimits(query: string): void {
   }
 }
 
-function createPathNode(depth: number, isInsideList: boolean): ResponsePathNode {
-  return { depth, isInsideList, selectionCount: 0, children: new Map() };
+function createPathNode(depth = 0, isInsideList = false, fieldName = ""): ResponsePathNode {
+  return { depth, isInsideList, fieldName, selectionCount: 0, children: new Map() };
 }
 
 function checkSelectionLimits(schema: GraphQLSchema, document: DocumentNode): DocumentAnalysis {
@@ -132,7 +135,11 @@ function checkSelectionLimits(schema: GraphQLSchema, document: DocumentNode): Do
     const isInsideList = parent.isInsideList || isIntrospection;
     const path = parent.children.getOrInsert(
       (alias ?? name).value,
-      createPathNode(parent.depth + 1, isInsideList || isListType(getNullableType(type))),
+      createPathNode(
+        parent.depth + 1,
+        isInsideList || isListType(getNullableType(type)),
+        name.value,
+      ),
     );
     analysis.hasIntrospection ||= isIntrospection;
     analysis.hasMergedFields ||= path.selectionCount > 0;
@@ -145,6 +152,12 @@ function checkSelectionLimits(schema: GraphQLSchema, document: DocumentNode): Do
       parent.depth === 0 || parent.children.size <= limits.fieldsPerObject,
       `An object may have at most ${limits.fieldsPerObject} fields selected.`,
     );
+    if (rebuildFields.has(name.value)) {
+      enforceLimit(
+        parent.children.values().every((other) => other === path || other.fieldName !== name.value),
+        `An operation may execute ${name.value} only once.`,
+      );
+    }
     const namedType = getNamedType(type);
     // By the Relay convention, a type whose name ends in Connection is a page of rows.
     if (alias) visitAlias(alias.value, isInsideList || !!namedType?.name.endsWith("Connection"));
@@ -168,15 +181,11 @@ function checkSelectionLimits(schema: GraphQLSchema, document: DocumentNode): Do
 
   for (const node of document.definitions) {
     if (node.kind !== Kind.OPERATION_DEFINITION) continue;
-    visitSelectionSet(
-      node.selectionSet,
-      schema.getRootType(node.operation),
-      createPathNode(0, false),
-    );
+    visitSelectionSet(node.selectionSet, schema.getRootType(node.operation), createPathNode());
   }
   // Unused fragments are validated too.
   for (const node of fragmentDefinitions) {
-    if (!visited.has(node.selectionSet)) visitFragment(node, undefined, createPathNode(0, false));
+    if (!visited.has(node.selectionSet)) visitFragment(node, undefined, createPathNode());
   }
   return analysis;
 }

@@ -11,9 +11,14 @@ export interface Context {
   readonly caller: Caller;
   readonly auditLog: AuditLog;
   readonly permit: RequestPermit;
+  /** Not writable once the client has closed the connection. */
+  readonly socket: { readonly writable: boolean };
   /** Apollo copies the context, so mutable state is in an object that the copies share. */
   readonly usage: {
     nameCharacterCount: number;
+    /** These two count the characters of reserved entries. */
+    readCharacterCount: number;
+    updatedCharacterCount: number;
     /** If so, the response may hold the only copy of a token or an id. */
     hasMutation: boolean;
   };

@@ -19,6 +19,8 @@ export const limits = {
   names: maxNamesPerCall,
   /** A variable can be used many times, and the response echoes each name. */
   nameCharacters: maxBodyBytes,
+  /** Applies separately to the reserved entries that a request reads and to those that it updates. */
+  reservedCharacters: 2 * 1024 * 1024,
   suggestionsPerName: maxSuggestions,
   suggestions: 3000,
 } as const;

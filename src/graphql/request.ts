@@ -11,7 +11,6 @@ export interface PendingRequest {
   /** The body, if its content type is JSON. */
   json: string | undefined;
   context: Context;
-  isClientDisconnected(): boolean;
   /** Called exactly once. */
   respond: (response: HttpResponse) => void;
 }
@@ -62,9 +61,16 @@ function isGraphqlParams(value: unknown): value is GraphqlParams {
   );
 }
 
+/** In a URL, an empty optional parameter is equivalent to an absent one. */
+export function parseSearch(search: string): URLSearchParams {
+  const params = new URLSearchParams(search);
+  for (const name of ["operationName", "variables", "extensions"]) params.delete(name, "");
+  return params;
+}
+
 function tryParseSearchParams({ headers, search }: PendingRequest): object | undefined {
   if (!headers["apollo-require-preflight"] || "content-type" in headers) return undefined;
-  const params = new URLSearchParams(search);
+  const params = parseSearch(search);
   if (new Set(params.keys()).size < params.size) return undefined;
   const variables: unknown = JSON.parse(params.get("variables") ?? "{}");
   const extensions: unknown = JSON.parse(params.get("extensions") ?? "{}");

@@ -72,15 +72,19 @@ export function createGraphqlHandler(dependencies: GraphqlHandlerDependencies) {
       pendingWrites.hasCapacity(socket, bodyBytes) && shedder.tryAcquirePermit(bodyBytes, window);
     if (!permit) return sendResponse(response, createOverloadResponse());
 
-    const usage = { nameCharacterCount: 0, hasMutation: false };
+    const usage = {
+      nameCharacterCount: 0,
+      readCharacterCount: 0,
+      updatedCharacterCount: 0,
+      hasMutation: false,
+    };
     connection.inFlightRequestCount++;
     api.handleRequest({
       method,
       headers,
       search,
       json,
-      context: { isAuthenticated, isAdmin, caller, auditLog, permit, usage },
-      isClientDisconnected: () => !socket.writable,
+      context: { isAuthenticated, isAdmin, caller, auditLog, permit, socket, usage },
       respond(result) {
         permit[Symbol.dispose]();
         connection.inFlightRequestCount--;

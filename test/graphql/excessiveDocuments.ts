@@ -36,6 +36,11 @@ export const excessiveDocuments = [
     `{ usernameAvailable(username: "a") { ${joinRepeated(17, (n) => `a${n}: username`)} } }`,
     "16 fields",
   ],
+  ["mutation { reconcile { keys } again: reconcile { keys } }", "reconcile only once"],
+  [
+    "mutation { a: reconfigureFilter { keys } ... { b: reconfigureFilter { keys } } }",
+    "reconfigureFilter only once",
+  ],
   [`{ ${"a".repeat(65)}: __typename }`, "64 characters"],
   [`{ __proto__: __typename }`, 'start with "__"'],
 ];

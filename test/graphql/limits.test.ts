@@ -112,3 +112,59 @@ test("a request with many errors gets a short response", async () => {
     expect(text.length).toBeLessThan(5000);
   }
 });
+
+const joinAliases = (count, field) => createArray(count, (n) => `a${n}: ${field}`).join(" ");
+/** 2.4 million characters, which is more than a request's limit. */
+const longReservedList = createArray(80_000, (n) => `entry${n}`.padEnd(30, "x"));
+
+test.each([
+  ["policy", `{ ${joinAliases(90, "policy { reserved }")} }`],
+  ["reserved", `{ policy { ${joinAliases(16, "reserved")} } }`],
+  ["updatePolicy", `mutation { ${joinAliases(3, "updatePolicy { reserved }")} }`],
+])("aliases of %s return a long reserved list once, on both executors", async (_, query) => {
+  const { dibs, post, getCompiledRequestCount } = await startTestServer();
+  await dibs.updatePolicy({ addReserved: longReservedList });
+  for (let attempt = 0; attempt < 2; attempt++) {
+    const { text, errors } = await post(query, {}, apiKeyHeaders);
+    expect(text.match(/"entry\d/g).length).toBe(longReservedList.length);
+    expect(new Set(errors.map((error) => error.extensions.code))).toEqual(
+      new Set(["BAD_USER_INPUT"]),
+    );
+  }
+  expect(await getCompiledRequestCount()).toBe(1);
+});
+
+test("one request updates and reads the short reserved lists of 100 namespaces", async () => {
+  const { post } = await startTestServer();
+  const entries = createArray(1000, (n) => `entry${n}`);
+  const updates = createArray(
+    100,
+    (n) => `a${n}: updatePolicy(namespace: "${n}", addReserved: $entries) { reserved }`,
+  );
+  const query = `mutation ($entries: [String!]) { ${updates.join(" ")} }`;
+  const { data } = await post(query, { entries }, apiKeyHeaders);
+  expect(Object.values(data)).toEqual(createArray(100, () => ({ reserved: entries })));
+});
+
+test.each(["addReserved", "removeReserved"])(
+  "a variable that %s repeats counts its characters each time",
+  async (argument) => {
+    const { post } = await startTestServer();
+    const query = `mutation ($entry: String!) { updatePolicy(${argument}: [${"$entry ".repeat(2000)}]) { minLength } }`;
+    const { errors } = await post(query, { entry: "x".repeat(100_000) }, apiKeyHeaders);
+    expect(errors[0].message).toMatch("at most 2097152 characters");
+  },
+);
+
+test("each operation may rebuild the filter once with each field", async () => {
+  const { send } = await startTestServer();
+  const fields =
+    "reconfigureFilter(automatic: true) { keys } reconcile { keys } reconcile { keys }";
+  const query = `mutation A { ${fields} } mutation B { ${fields} }`;
+  const { data } = await send({
+    method: "POST",
+    headers: { "content-type": "application/json", ...apiKeyHeaders },
+    body: JSON.stringify({ query, operationName: "B" }),
+  });
+  expect(data).toEqual({ reconfigureFilter: { keys: 0 }, reconcile: { keys: 0 } });
+});
