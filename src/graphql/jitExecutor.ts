@@ -1,10 +1,11 @@
-import { getOperationAST, getVariableValues, Kind, OperationTypeNode } from "graphql";
+import { getOperationAST, getVariableValues, isNonNullType, OperationTypeNode } from "graphql";
+import { TypeInfo, visit, visitWithTypeInfo } from "graphql";
 import type { ExecutionResult, GraphQLFormattedError, GraphQLSchema } from "graphql";
-import type { OperationDefinitionNode } from "graphql";
+import type { DocumentNode, OperationDefinitionNode } from "graphql";
 import { compileQuery, isCompiledQuery } from "graphql-jit";
 import { LRUCache } from "lru-cache";
 import type { ReportError } from "./errorReporter.ts";
-import type { CachedDocument } from "./operationCache.ts";
+import type { CachedDocument, CompiledOperation } from "./operationCache.ts";
 import type { GraphqlParams, PendingRequest } from "./request.ts";
 import {
   createExecutionErrorResponse,
@@ -21,6 +22,18 @@ function isJitCompatible({ hasIntrospection, hasDirectives, hasMergedFields }: C
   return !hasIntrospection && !(hasDirectives && hasMergedFields);
 }
 
+function findNonNullVariables(schema: GraphQLSchema, document: DocumentNode): Set<string> {
+  const names = new Set<string>();
+  const typeInfo = new TypeInfo(schema);
+  const visitor = visitWithTypeInfo(typeInfo, {
+    Variable({ name }) {
+      if (isNonNullType(typeInfo.getInputType())) names.add(name.value);
+    },
+  });
+  visit(document, visitor);
+  return names;
+}
+
 export type JitExecutor = ReturnType<typeof createJitExecutor>;
 
 type MapError = (error: GraphQLFormattedError) => GraphQLFormattedError;
@@ -33,13 +46,14 @@ export function createJitExecutor(schema: GraphQLSchema, reportError: ReportErro
 
   function areVariablesJitCompatible(
     { variableDefinitions = [] }: OperationDefinitionNode,
+    { nonNullVariables }: CompiledOperation,
     variables: Record<string, unknown>,
   ): boolean {
     let hasNestedValue = false;
-    for (const { defaultValue, variable } of variableDefinitions) {
+    for (const { variable } of variableDefinitions) {
       const value = variables[variable.name.value];
-      // Such a null can reach @skip or @include. That is an error, which graphql-jit treats as false.
-      if (value === null && defaultValue && defaultValue.kind !== Kind.NULL) return false;
+      // Apollo reports this error. In @skip or @include, graphql-jit would treat the null as false.
+      if (value === null && nonNullVariables.has(variable.name.value)) return false;
       if (typeof value !== "object" || value === null) continue;
       hasNestedValue ||= !Array.isArray(value) || value.some((item) => typeof item !== "string");
     }
@@ -79,7 +93,9 @@ export function createJitExecutor(schema: GraphQLSchema, reportError: ReportErro
         disableLeafSerialization: true,
         disablingCapturingStackErrors: true,
       });
-      if (isCompiledQuery(compiled)) cached.compiledOperations.set(operation, compiled);
+      if (!isCompiledQuery(compiled)) return;
+      const nonNullVariables = findNonNullVariables(schema, cached.document);
+      cached.compiledOperations.set(operation, { execute: compiled.query, nonNullVariables });
     },
 
     /** Returns false if nothing was executed, in which case Apollo must handle the request. */
@@ -95,9 +111,10 @@ export function createJitExecutor(schema: GraphQLSchema, reportError: ReportErro
       const contentType = contentTypes.get(headers.accept ?? "");
       if (!compiled || contentType === undefined) return false;
       if (method !== "POST" && operation.operation !== OperationTypeNode.QUERY) return false;
-      if (params.variables && !areVariablesJitCompatible(operation, params.variables)) return false;
+      const { variables } = params;
+      if (variables && !areVariablesJitCompatible(operation, compiled, variables)) return false;
 
-      const result = compiled.query(undefined, context, params.variables);
+      const result = compiled.execute(undefined, context, variables);
       if ("then" in result) {
         result.then(
           (settled) => respond(createResponse(settled, contentType, mapError)),

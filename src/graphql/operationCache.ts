@@ -5,9 +5,15 @@ import type { DocumentAnalysis } from "./documentLimits.ts";
 import type { ParameterizedDocument } from "./documentTemplate.ts";
 import type { Context } from "./guard.ts";
 
+export interface CompiledOperation {
+  execute: CompiledQuery["query"];
+  /** The variables that the document uses where null is an error. */
+  nonNullVariables: Set<string>;
+}
+
 /** A validated document, with those of its operations that have been compiled. */
 export interface CachedDocument extends DocumentAnalysis {
-  compiledOperations: Map<OperationDefinitionNode, CompiledQuery>;
+  compiledOperations: Map<OperationDefinitionNode, CompiledOperation>;
 }
 
 /** The template of a validated document. */

@@ -1,5 +1,5 @@
-import { GraphQLError } from "graphql";
-import type { FormattedExecutionResult, GraphQLFormattedError } from "graphql";
+import { Kind } from "graphql";
+import type { FormattedExecutionResult, GraphQLError, GraphQLFormattedError } from "graphql";
 import { overloadedMessage } from "../admission/loadShedder.ts";
 import { RateLimitError } from "../admission/rateLimiter.ts";
 import type { ReportError } from "./errorReporter.ts";
@@ -49,10 +49,10 @@ export function formatFieldError(
   reportError: ReportError,
 ): GraphQLFormattedError {
   const cause = error.originalError ?? error;
-  // The only client error that GraphQL detects during execution: a null for a required argument.
+  // The only client error that GraphQL detects during execution: a null variable in a non-null position.
   const { message, code } =
-    cause instanceof GraphQLError && cause.message.startsWith("Argument ")
-      ? { message: cause.message, code: "BAD_USER_INPUT" }
+    error.nodes?.[0]?.kind === Kind.VARIABLE
+      ? { message: error.message, code: "BAD_USER_INPUT" }
       : reportError(cause);
   return {
     message,

@@ -171,6 +171,29 @@ test("a null for a required argument is a client error, also in a repeated opera
   expect(logEntries).toEqual([]);
 });
 
+test.each([
+  `query($v: Boolean = true) { __typename @include(if: $v) }`,
+  `query($v: Boolean = false) { ... @skip(if: $v) { __typename } }`,
+  `query($v: Boolean = true) { ...F @include(if: $v) } fragment F on Query { __typename }`,
+  `query($v: Boolean = true) { policy { minLength @include(if: $v) } }`,
+  `mutation($v: Boolean = true) { releaseHold(token: "none") @include(if: $v) }`,
+  `query($v: Int) { usernameAvailable(username: "free") { suggestions(first: $v) } }`,
+  `query($v: String = "ada") { usernamesAvailable(usernames: [$v]) { available } }`,
+])("a null variable is the same client error on both executors in %s", async (query) => {
+  const { jitServer, post, postUntilCompiled } = await startServerPair();
+  await postUntilCompiled(query, {}, apiKeyHeaders);
+  const response = await post(query, { v: null });
+  expect(getErrorCode(response)).toBe("BAD_USER_INPUT");
+  expect(response.errors[0].message).toContain('"$v"');
+  expect(jitServer.logEntries.filter((entry) => "err" in entry)).toEqual([]);
+});
+
+test("a null for an optional argument runs compiled", async () => {
+  const { postUntilCompiled } = await startServerPair();
+  const query = `query($v: String = "a") { usernameAvailable(username: "ada", holdToken: $v) { available } }`;
+  expect((await postUntilCompiled(query, { v: null })).errors).toBeUndefined();
+});
+
 test("both executors coerce Count arguments identically", async () => {
   const { post, postUntilCompiled } = await startServerPair();
   const query = `mutation($capacity: Count) { reconfigureFilter(capacity: $capacity) { inUse } }`;
@@ -442,6 +465,22 @@ describe("with a compiled query and mutation", () => {
       expect(await getCompiledRequestCount()).toBe(2);
     },
   );
+
+  test.each([
+    "&operationName=",
+    "&variables=",
+    "&extensions=",
+    "&operationName&variables&extensions",
+  ])("a GET with %s treats the parameter as absent", async (extraParams) => {
+    const { sendGet, getCompiledRequestCount } = await startCompiledPair();
+    expect((await sendGet(query, preflighted, extraParams)).data).toEqual({ __typename: "Query" });
+    expect(await getCompiledRequestCount()).toBe(3);
+  });
+
+  test("a mutation by GET with an empty operationName is rejected", async () => {
+    const { sendGet } = await startCompiledPair();
+    expect((await sendGet(mutation, preflighted, "&operationName=")).status).toBe(405);
+  });
 
   test("a GET with a preflight header runs compiled", async () => {
     const { sendGet, getCompiledRequestCount } = await startCompiledPair();

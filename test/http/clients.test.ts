@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import { expect, test } from "@jest/globals";
 import { Client, fetchExchange } from "@urql/core";
 import { serverAudits } from "graphql-http";
@@ -6,6 +7,7 @@ import { startTestServer, apiKeyHeaders } from "./serve.ts";
 
 // Imported after graphql has loaded: graphql-tag `require`s it, which jest rejects during linking.
 const { ApolloClient, gql, HttpLink, InMemoryCache } = await import("@apollo/client");
+const { PersistedQueryLink } = await import("@apollo/client/link/persisted-queries");
 
 const check = `query Check($name: String!) { usernameAvailable(username: $name) { available } }`;
 const register = `mutation Register($name: String!) { registerUser(username: $name) { created } }`;
@@ -53,6 +55,31 @@ test.each(Object.keys(clients))(
       expect((await query(check, { name })).usernameAvailable.available).toBe(true);
     }
     expect(await getCompiledRequestCount()).toBe(7);
+  },
+);
+
+test.each(["application/graphql-response+json", "application/json"])(
+  "a persisted query gets status 400 in %s, and Apollo Client then sends the document",
+  async (accept) => {
+    const { endpoint } = await startTestServer();
+    for (const useGETForHashedQueries of [false, true]) {
+      const statuses = [];
+      const httpLink = new HttpLink({
+        uri: endpoint,
+        headers: { accept, "apollo-require-preflight": "true" },
+        async fetch(url, init) {
+          const response = await fetch(url, init);
+          statuses.push(response.status);
+          return response;
+        },
+      });
+      const sha256 = (text) => hash("sha256", text);
+      const link = new PersistedQueryLink({ sha256, useGETForHashedQueries }).concat(httpLink);
+      const client = new ApolloClient({ link, cache: new InMemoryCache() });
+      const { data } = await client.query({ query: gql(check), variables: { name: "Ada" } });
+      expect(data.usernameAvailable.available).toBe(true);
+      expect(statuses).toEqual([400, 200]);
+    }
   },
 );
 
