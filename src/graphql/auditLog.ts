@@ -29,6 +29,7 @@ export interface AuditedArguments {
   username?: string | null;
   newUsername?: string | null;
   allowReserved?: boolean | null;
+  allowOffPolicy?: boolean | null;
 }
 
 interface MutationResult {
@@ -66,6 +67,7 @@ export function createAuditLog(log: Log) {
       externalId: truncateArgument(args.externalId),
       username: truncateArgument(args.username ?? args.newUsername) ?? user?.username,
       allowReserved: args.allowReserved || undefined,
+      allowOffPolicy: args.allowOffPolicy || undefined,
     };
     log.info(entry, "audit");
   }

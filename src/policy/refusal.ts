@@ -8,7 +8,8 @@ export type RefusalCode =
   | "HELD"
   | "COOLING_DOWN"
   | "NOT_FOUND"
-  | "EXTERNAL_ID_IN_USE";
+  | "EXTERNAL_ID_IN_USE"
+  | "USERNAME_CHANGED";
 
 /** One value for each distinct message, so that a client can translate it. */
 export type RefusalReason =
@@ -70,6 +71,10 @@ export const refusals = {
   externalIdInUse: createSimpleRefusal(
     "EXTERNAL_ID_IN_USE",
     "That account already has another username.",
+  ),
+  usernameChanged: createSimpleRefusal(
+    "USERNAME_CHANGED",
+    "The account's username has changed in the meantime.",
   ),
 };
 

@@ -4,11 +4,11 @@ import type { SharedSettings } from "../storage/sharedSettings.ts";
 import type { AvailabilityService } from "./availabilityService.ts";
 import type { ClaimReader } from "./claimReader.ts";
 import { hashToken } from "./claims.ts";
+import { getAccountRefusal } from "./conflictRules.ts";
 import type { Availability, CheckOptions } from "./types.ts";
 import { toLookupKey, validateExternalId } from "./validation.ts";
-import { createSetUsernameWrite } from "./writes.ts";
 
-/** Returns a check that plans `setUsername` without committing it, so that the two always agree. */
+/** Returns a check that applies the rule of `setUsername` and `holdUsername` for an account. */
 export function createAccountCheck(
   availability: AvailabilityService,
   claimReader: ClaimReader,
@@ -26,14 +26,17 @@ export function createAccountCheck(
       return result;
 
     const policy = getPolicy(namespace);
-    const name = policy.validateUsername(username);
-    const write = createSetUsernameWrite(namespace, owner, name, policy, hashToken(holdToken), 0);
-    const claims = await claimReader.findClaims(createClaimSelector([write.readSet]));
+    const name = policy.withSkeleton(policy.validateUsername(username));
+    const values = { namespace, key: name.key, skeleton: name.skeleton, externalId: owner };
+    const allClaims = await claimReader.findClaims(createClaimSelector([values]));
     // The refusal may be from a table that was attached since the settings were read.
-    if (claims.isEmpty) return result;
-    const plan = write.planWrite(claims.selectNamespace(namespace));
-    // A plan that adds no claim never calls `getInserted`.
-    const refusal = plan.add ? null : plan.getResult(undefined as never).refusal;
+    if (allClaims.isEmpty) return result;
+    const claims = allClaims.selectNamespace(namespace);
+    const refusal = getAccountRefusal(claims, name, policy, {
+      user: claims.findUser({ externalId: owner }),
+      externalId: owner,
+      tokenHash: hashToken(holdToken),
+    });
     return refusal === result.refusal
       ? result
       : { ...result, available: refusal === null, refusal, answeredBy: "DATABASE" };

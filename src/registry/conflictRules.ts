@@ -1,8 +1,8 @@
-import type { ValidationResult } from "../policy/policy.ts";
+import type { Policy, ValidationResult } from "../policy/policy.ts";
 import { type Refusal, refusals } from "../policy/refusal.ts";
 import type { Claim } from "../storage/claim.ts";
 import type { ClaimQueryResult } from "../storage/claimRepository.ts";
-import { ClaimIndex, getClaimState, type IndexedClaim } from "./claims.ts";
+import { ClaimIndex, getClaimState, type IndexedClaim, isSameSpelling } from "./claims.ts";
 
 /** The credentials that exempt a caller from their own user, hold or cooldown. */
 export interface Claimant {
@@ -11,16 +11,22 @@ export interface Claimant {
   tokenHash?: string | null;
 }
 
+export interface RequestedName extends ValidationResult {
+  /** Set if the name is stored even beside a look-alike. */
+  mayShare?: "skeleton";
+}
+
 /** The claims that have the name's key, then those with its skeleton. Includes expired claims. */
-export function findConflictingClaims(claims: ClaimIndex, name: ValidationResult): Claim[] {
-  const lookalikes = claims.getAll("skeleton", name.skeleton).filter(({ key }) => key !== name.key);
+export function findConflictingClaims(claims: ClaimIndex, name: RequestedName): Claim[] {
+  const skeleton = name.mayShare ? null : name.skeleton;
+  const lookalikes = claims.getAll("skeleton", skeleton).filter(({ key }) => key !== name.key);
   return [...claims.getAll("key", name.key), ...lookalikes];
 }
 
 /** The rule for checks and writes. Returns null if `claimant` may replace every conflicting claim. */
 export function getRefusal(
   claims: ClaimIndex,
-  name: ValidationResult,
+  name: RequestedName,
   claimant: Claimant,
 ): Refusal | null {
   for (const claim of findConflictingClaims(claims, name)) {
@@ -28,6 +34,43 @@ export function getRefusal(
     if (refusal) return claim.key === name.key ? refusal : refusals.lookalike;
   }
   return null;
+}
+
+/** The rule for an account, whose `user` is undefined until it has a name. Includes the policy's refusal. */
+export function getAccountRefusal(
+  claims: ClaimIndex,
+  name: RequestedName,
+  policy: Policy,
+  { user, ...claimant }: Claimant & { user: Claim | undefined },
+): Refusal | null {
+  if (!user) return name.refusal ?? getRefusal(claims, name, claimant);
+  if (user.username === name.username) return null;
+  if (name.refusal && !isCaseOnlyChange(user, name, policy)) return name.refusal;
+  if (keepsClaim(claims, name, policy, user)) return null;
+  return getRefusal(claims, name, { ...claimant, id: user.id, externalId: user.externalId });
+}
+
+/** True if only the letter case changes, and the policy refuses both spellings for one reason. */
+function isCaseOnlyChange({ username }: Claim, name: ValidationResult, policy: Policy): boolean {
+  return (
+    username.toLowerCase() === name.username.toLowerCase() &&
+    policy.validateUsername(username).refusal === name.refusal
+  );
+}
+
+/** Claims that already share the user's key or skeleton do not prevent a change of case. */
+export function keepsClaim(
+  claims: ClaimIndex,
+  { username, key, skeleton }: ValidationResult,
+  policy: Policy,
+  user: Claim,
+): boolean {
+  const keepsSkeleton =
+    skeleton === null || skeleton === policy.skeletonRule?.computeSkeleton(user.username, user.key);
+  const hasDuplicateSpelling = claims
+    .getAll("key", key)
+    .some((claim) => claim.id !== user.id && isSameSpelling(claim.username, username));
+  return key === user.key && keepsSkeleton && !hasDuplicateSpelling;
 }
 
 function getRefusalForClaim(claim: Claim, claimant: Claimant, now: number): Refusal | null {

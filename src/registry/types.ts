@@ -52,14 +52,23 @@ export type NamespaceInput = Optional<{ namespace: string }>;
 export type UserSelector = NamespaceInput &
   Optional<{ id: string; username: string; externalId: string }>;
 
-export type RegisterUserInput = { username: string } & NamespaceInput &
+export type NameOptions = NamespaceInput & Optional<{ allowReserved: boolean }>;
+
+export type RenameOptions = NameOptions &
   Optional<{
-    externalId: string;
     holdToken: string;
-    allowReserved: boolean;
+    /** Refuse unless the account has this name, or already the new one. Empty expects no name. */
+    expectedUsername: string;
   }>;
 
-export type SetUsernameInput = RegisterUserInput & { externalId: string };
+export type RegisterUserInput = { username: string } & NameOptions &
+  Optional<{ externalId: string; holdToken: string }>;
+
+export type SetUsernameInput = { username: string; externalId: string } & RenameOptions &
+  Optional<{
+    /** Stores an existing account's name as an import does: despite the policy and look-alikes. */
+    allowOffPolicy: boolean;
+  }>;
 
 /** Whose claims a check treats as available. */
 export type CheckOptions = Optional<{
@@ -68,19 +77,15 @@ export type CheckOptions = Optional<{
   externalId: string;
 }>;
 
-export type RenameUserInput = { newUsername: string } & NamespaceInput &
-  Optional<{
-    id: string;
-    externalId: string;
-    holdToken: string;
-    allowReserved: boolean;
-  }>;
+export type RenameUserInput = { newUsername: string } & RenameOptions &
+  Optional<{ id: string; externalId: string }>;
 
-export type HoldUsernameInput = { username: string } & NamespaceInput &
+export type HoldUsernameInput = { username: string } & NameOptions &
   Optional<{
     seconds: number;
+    /** The hold does not expire, and `seconds` is ignored. */
+    untilReleased: boolean;
     externalId: string;
-    allowReserved: boolean;
   }>;
 
 export interface UserResult {
@@ -117,7 +122,7 @@ export interface UserMethods {
   deleteUser(selector: UserSelector): Promise<UserResult>;
   /** Finds the user by exactly one of `id` and `externalId`. */
   renameUser(input: RenameUserInput): Promise<UserResult>;
-  /** Registers or renames, so that the account has this name. Idempotent. */
+  /** Registers or renames, so that the account has this name. Retry with `expectedUsername`. */
   setUsername(input: SetUsernameInput): Promise<RegisterUserResult>;
   /** A retry with the same `externalId` replaces the hold and returns a new token. */
   holdUsername(input: HoldUsernameInput): Promise<HoldUsernameResult>;

@@ -16,7 +16,7 @@ import {
 } from "./validation.ts";
 import { hashToken, toUser } from "./claims.ts";
 import type { GroupCommit, Write } from "./groupCommit.ts";
-import type { NamespaceInput, UserMethods } from "./types.ts";
+import type { NameOptions, NamespaceInput, RenameOptions, UserMethods } from "./types.ts";
 import type { UserLoader } from "./userLoader.ts";
 import * as writes from "./writes.ts";
 
@@ -46,13 +46,25 @@ export function createUserService(
   const getNamespace = (input: NamespaceInput) =>
     boundNamespace ?? validateNamespace(input.namespace);
 
-  function validateName(
-    namespace: string,
-    username: string,
-    allowReserved: boolean | null | undefined,
-  ) {
+  function parseNameRequest(username: string, input: NameOptions): writes.NameRequest {
+    const namespace = getNamespace(input);
+    const policy = getPolicy(namespace);
     validateString("username", username);
-    return getPolicy(namespace).validateUsername(username, allowReserved === true);
+    const name = policy.withSkeleton(
+      policy.validateUsername(username, input.allowReserved === true),
+    );
+    return { namespace, policy, name };
+  }
+
+  function parseRenameRequest(username: string, input: RenameOptions): writes.RenameRequest {
+    const expected = input.expectedUsername ?? null;
+    return {
+      ...parseNameRequest(username, input),
+      tokenHash: hashToken(input.holdToken),
+      expectedUsername:
+        expected === null ? null : validateString("expectedUsername", expected).trim(),
+      cooldownMs,
+    };
   }
 
   /** Refreshes the settings first, since the table may have been detached. */
@@ -81,12 +93,11 @@ export function createUserService(
 
   return {
     registerUser: withAttachGuard(async (input) => {
-      const { username, externalId, holdToken, allowReserved } = input;
-      const namespace = getNamespace(input);
-      const owner = validateExternalId(externalId);
-      const name = validateName(namespace, username, allowReserved);
+      const owner = validateExternalId(input.externalId);
+      const { namespace, name } = parseNameRequest(input.username, input);
       if (name.refusal) return { user: null, created: false, refusal: name.refusal };
-      return commitWrite(writes.createRegisterWrite(namespace, name, owner, hashToken(holdToken)));
+      const tokenHash = hashToken(input.holdToken);
+      return commitWrite(writes.createRegisterWrite(namespace, name, owner, tokenHash));
     }),
 
     deleteUser: withAttachGuard(async (input) => {
@@ -98,46 +109,34 @@ export function createUserService(
     }),
 
     renameUser: withAttachGuard(async (input) => {
-      const { id, externalId, newUsername, holdToken, allowReserved } = input;
-      const namespace = getNamespace(input);
+      const { id, externalId, newUsername } = input;
       const filter = parseUserSelector({ id, externalId }, "exactly one");
-      const name = validateName(namespace, newUsername, allowReserved);
-      // A refused name is accepted if it changes only the letter case of the user's name.
-      if (!filter || toLookupKey(newUsername) === null)
-        return { user: null, refusal: name.refusal ?? refusals.notFound };
-      const tokenHash = hashToken(holdToken);
-      const write = writes.createRenameWrite(
-        namespace,
-        filter,
-        name,
-        getPolicy(namespace),
-        tokenHash,
-        cooldownMs,
-      );
-      return commitRemoval(write);
+      const request = parseRenameRequest(newUsername, input);
+      if (!filter || !toLookupKey(newUsername))
+        return { user: null, refusal: request.name.refusal ?? refusals.notFound };
+      return commitRemoval(writes.createRenameWrite(filter, request));
     }),
 
     setUsername: withAttachGuard(async (input) => {
-      const { username, externalId, holdToken, allowReserved } = input;
-      const namespace = getNamespace(input);
-      const owner = validateExternalId(validateString("externalId", externalId))!;
-      const name = validateName(namespace, username, allowReserved);
-      if (name.refusal && toLookupKey(username) === null)
-        return { user: null, created: false, refusal: name.refusal };
-      const [policy, tokenHash] = [getPolicy(namespace), hashToken(holdToken)];
-      return commitRemoval(
-        writes.createSetUsernameWrite(namespace, owner, name, policy, tokenHash, cooldownMs),
-      );
+      const owner = validateExternalId(validateString("externalId", input.externalId))!;
+      const request = parseRenameRequest(input.username, input);
+      const { refusal } = request.name;
+      if (refusal && !toLookupKey(input.username)) return { user: null, created: false, refusal };
+      if (input.allowOffPolicy === true)
+        request.name = { ...request.name, refusal: null, mayShare: "skeleton" };
+      return commitRemoval(writes.createSetUsernameWrite(owner, request));
     }),
 
     holdUsername: withAttachGuard(async (input) => {
-      const { username, seconds, externalId, allowReserved } = input;
-      const namespace = getNamespace(input);
-      const heldSeconds = validateInteger("seconds", seconds ?? 300, 1, maxHoldSeconds);
-      const owner = validateExternalId(externalId);
-      const name = validateName(namespace, username, allowReserved);
-      if (name.refusal) return { hold: null, refusal: name.refusal };
-      return commitWrite(writes.createHoldWrite(namespace, name, heldSeconds, owner));
+      const seconds =
+        input.untilReleased === true
+          ? Infinity
+          : validateInteger("seconds", input.seconds ?? 300, 1, maxHoldSeconds);
+      const owner = validateExternalId(input.externalId);
+      const request = parseNameRequest(input.username, input);
+      const { refusal } = request.name;
+      if (refusal && (!owner || !toLookupKey(input.username))) return { hold: null, refusal };
+      return commitWrite(writes.createHoldWrite(owner, seconds, request));
     }),
 
     releaseHold: withAttachGuard(async (token) =>

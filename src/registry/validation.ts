@@ -1,6 +1,7 @@
 import { DibsError } from "../errors.ts";
 import { normalizeUsername, maxUsernameCodeUnits } from "../policy/normalization.ts";
 import type { UserFilter } from "./claims.ts";
+import type { PolicyMethods } from "./policyTypes.ts";
 import type { UserSelector } from "./types.ts";
 
 export const maxExternalIdLength = 255;
@@ -50,6 +51,18 @@ export function validateNamespace(namespace: string | null | undefined): string 
   throw createInputError(
     `namespace must have at most ${maxNamespaceLength} characters, with no NUL or lone surrogate.`,
   );
+}
+
+/** Implements `dibs.namespace(name)`. No value of `name` may select the data of another tenant. */
+export function bindNamespace<Methods extends PolicyMethods>(
+  name: string,
+  createMethods: (namespace: string) => Methods,
+): Methods {
+  const methods = createMethods(validateNamespace(validateString("namespace", name)));
+  if (name !== "*") return methods;
+  const message =
+    'The namespace "*" has no policy of its own. To update every namespace, call dibs.updatePolicy({ namespace: "*" }).';
+  return { ...methods, updatePolicy: () => Promise.reject(createInputError(message)) };
 }
 
 /** Returns null unless `id` is a positive safe integer in canonical form. */

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import type { Policy, ValidationResult } from "../policy/policy.ts";
+import type { Policy } from "../policy/policy.ts";
 import { refusals } from "../policy/refusal.ts";
 import type { Claim } from "../storage/claim.ts";
 import {
@@ -10,19 +10,42 @@ import {
   toUser,
   type UserFilter,
 } from "./claims.ts";
-import { findConflictingClaims, getRefusal } from "./conflictRules.ts";
+import {
+  findConflictingClaims,
+  getAccountRefusal,
+  getRefusal,
+  keepsClaim,
+  type RequestedName,
+} from "./conflictRules.ts";
 import type { PlannedClaim, WritePlan, Write } from "./groupCommit.ts";
 import type { HoldUsernameResult, RegisterUserResult, UserResult } from "./types.ts";
+import { toLookupKey } from "./validation.ts";
 
-// The caller has validated `name` against the policy, except where the write can rename.
+/** The policy may have refused `name`, which is still accepted if it is the account's own. */
+export interface NameRequest {
+  namespace: string;
+  name: RequestedName;
+  policy: Policy;
+}
 
+export interface RenameRequest extends NameRequest {
+  tokenHash: string | null;
+  /** Trimmed. Empty expects no user, and null any name. */
+  expectedUsername: string | null;
+  cooldownMs: number;
+}
+
+/** The expiry time of a hold that lasts until it is released. */
+const maxTimeMs = Date.UTC(9999, 11, 31);
+
+/** The policy must have accepted `name`. */
 export function createRegisterWrite(
   namespace: string,
-  name: ValidationResult,
+  name: RequestedName,
   externalId: string | null,
   tokenHash: string | null,
 ): Write<RegisterUserResult> {
-  const { username, key, skeleton } = name;
+  const { username, key, skeleton, mayShare } = name;
   const claimant = { externalId, tokenHash };
   return {
     readSet: { namespace, key, skeleton, externalId },
@@ -39,6 +62,7 @@ export function createRegisterWrite(
           username,
           key,
           skeleton,
+          mayShare,
           externalId,
         }),
         getResult(getInserted) {
@@ -73,67 +97,61 @@ export function createDeleteWrite(
 }
 
 export function createRenameWrite(
-  namespace: string,
   userFilter: UserFilter,
-  targetName: ValidationResult,
-  policy: Policy,
-  tokenHash: string | null,
-  cooldownMs: number,
+  request: RenameRequest,
 ): Write<UserResult> {
-  const name = policy.withSkeleton(targetName);
-  const { username, key } = name;
+  const { namespace, name, policy, tokenHash, cooldownMs } = request;
+  const { username, key, skeleton, mayShare } = name;
   return {
-    readSet: { namespace, key, skeleton: name.skeleton, ...userFilter },
+    readSet: { namespace, key, skeleton, ...userFilter },
     planWrite(claims) {
       const user = claims.findUser(userFilter);
-      if (name.refusal && !(user && isCaseOnlyChange(user, name, policy)))
-        return planNoChange({ user: null, refusal: name.refusal });
-      if (!user) return planNoChange(userNotFoundResult);
-      // Claims that already share the user's key or skeleton do not prevent a change of case.
-      const keepsKey = key === user.key;
-      const keepsSkeleton =
-        name.skeleton === null ||
-        name.skeleton === policy.skeletonRule?.computeSkeleton(user.username, user.key);
-      const renamedUser = { ...user, username, key, skeleton: name.skeleton };
+      if (!user) return planNoChange({ user: null, refusal: name.refusal ?? refusals.notFound });
+      const refusal = hasExpectedName(user, request)
+        ? getAccountRefusal(claims, name, policy, { user, tokenHash })
+        : refusals.usernameChanged;
+      if (refusal) return planNoChange({ user: null, refusal });
+
+      const renamedUser = { ...user, username, key, skeleton, mayShare };
       const getResult = () => ({ user: toUser(renamedUser), refusal: null });
-      const hasDuplicateSpelling = claims
-        .getAll("key", key)
-        .some((claim) => claim.id !== user.id && isSameSpelling(claim.username, username));
-      if (keepsKey && keepsSkeleton && !hasDuplicateSpelling) {
+      if (user.username === username) return { getResult };
+      if (keepsClaim(claims, name, policy, user)) {
         return { remove: [user], add: [{ ...renamedUser, mayShare: "key" }], getResult };
       }
-
-      const claimant = { id: user.id, externalId: user.externalId, tokenHash };
-      const refusal = getRefusal(claims, name, claimant);
-      if (refusal) return planNoChange({ user: null, refusal });
       const changeSet = replaceConflictingClaims(claims, name, renamedUser);
       if (!changeSet.remove.some((claim) => claim.id === user.id)) changeSet.remove.push(user);
-      if (cooldownMs > 0 && !keepsKey)
+      if (cooldownMs > 0 && key !== user.key)
         changeSet.add.push(createCooldownClaim(user, claims.now + cooldownMs));
       return { ...changeSet, getResult };
     },
   };
 }
 
+function hasExpectedName(user: Claim, { name, expectedUsername }: RenameRequest): boolean {
+  if (expectedUsername === null) return true;
+  if ([expectedUsername, name.username].includes(user.username.trim())) return true;
+  // Only the exact spelling can show whether a change of case is outdated.
+  return name.key !== user.key && toLookupKey(expectedUsername) === user.key;
+}
+
 /** A rename if `externalId` has a user, else a registration. */
 export function createSetUsernameWrite(
-  namespace: string,
   externalId: string,
-  name: ValidationResult,
-  policy: Policy,
-  tokenHash: string | null,
-  cooldownMs: number,
+  request: RenameRequest,
 ): Write<RegisterUserResult> {
+  const { namespace, name, tokenHash, expectedUsername } = request;
   const register = createRegisterWrite(namespace, name, externalId, tokenHash);
-  const rename = createRenameWrite(namespace, { externalId }, name, policy, tokenHash, cooldownMs);
+  const rename = createRenameWrite({ externalId }, request);
+  const registerRefusal = expectedUsername ? refusals.usernameChanged : name.refusal;
   return {
     readSet: rename.readSet,
-    ...(!name.refusal && { isInsert: true }),
+    ...(!registerRefusal && { isInsert: true }),
     planWrite(claims) {
-      const user = claims.findUser({ externalId });
-      if (user?.username === name.username)
-        return planNoChange({ user: toUser(user), created: false, refusal: null });
-      if (!user && !name.refusal) return register.planWrite(claims);
+      if (!claims.findUser({ externalId })) {
+        return registerRefusal
+          ? planNoChange({ user: null, created: false, refusal: registerRefusal })
+          : register.planWrite(claims);
+      }
       const plan = rename.planWrite(claims);
       return {
         ...plan,
@@ -143,49 +161,50 @@ export function createSetUsernameWrite(
   };
 }
 
-/** True if only the letter case changes, and the policy refuses both spellings for one reason. */
-function isCaseOnlyChange({ username }: Claim, name: ValidationResult, policy: Policy): boolean {
-  return (
-    username.toLowerCase() === name.username.toLowerCase() &&
-    policy.validateUsername(username).refusal === name.refusal
-  );
-}
-
+/** `seconds` may be infinite. */
 export function createHoldWrite(
-  namespace: string,
-  name: ValidationResult,
-  seconds: number,
   externalId: string | null,
+  seconds: number,
+  { namespace, name, policy }: NameRequest,
 ): Write<HoldUsernameResult> {
   const { username, key, skeleton } = name;
   const token = randomBytes(24).toString("base64url");
   const tokenHash = hashToken(token);
   return {
-    readSet: { namespace, key, skeleton },
+    readSet: { namespace, key, skeleton, externalId },
     planWrite(claims) {
-      const refusal = getRefusal(claims, name, { externalId });
+      const user = externalId === null ? undefined : claims.findUser({ externalId });
+      const sameKeyClaims = claims.getAll("key", key);
+      // Otherwise a change of the policy would leave a hold whose token was lost in place.
+      const isRenewal = sameKeyClaims.some(
+        (claim) =>
+          externalId !== null &&
+          claim.ownerExternalId === externalId &&
+          getClaimState(claim, claims.now) === "hold",
+      );
+      const requestedName = isRenewal ? { ...name, refusal: null } : name;
+      const refusal = getAccountRefusal(claims, requestedName, policy, { user, externalId });
       if (refusal) return planNoChange({ hold: null, refusal });
-      const heldUntil = claims.now + seconds * 1000;
-      const cooldown = claims
-        .getAll("key", key)
+
+      const heldUntil = Math.min(claims.now + seconds * 1000, maxTimeMs);
+      const result = { hold: { username, token, expiresAt: new Date(heldUntil) }, refusal: null };
+      if (user?.key === key) return planNoChange(result);
+      const cooldown = sameKeyClaims
         .map((claim) => getActiveCooldown(claims, claim))
         .find((claim) => claim !== undefined);
-      const ownerFields = { ownerExternalId: externalId, ...cooldown, mayShare: undefined };
-      return {
-        ...replaceConflictingClaims(claims, name, {
-          ...ownerFields,
-          namespace,
-          username,
-          key,
-          skeleton,
-          heldUntil,
-          tokenHash,
-        }),
-        getResult: () => ({
-          hold: { username, token, expiresAt: new Date(heldUntil) },
-          refusal: null,
-        }),
-      };
+      const { remove, add } = replaceConflictingClaims(claims, name, {
+        ownerExternalId: externalId,
+        ...cooldown,
+        namespace,
+        username,
+        key,
+        skeleton,
+        // The account's user stays beside a hold on its look-alike.
+        mayShare: skeleton !== null && user?.skeleton === skeleton ? "skeleton" : undefined,
+        heldUntil,
+        tokenHash,
+      });
+      return { remove: remove.filter((claim) => claim !== user), add, getResult: () => result };
     },
   };
 }
@@ -228,7 +247,7 @@ function planNoChange<Result>(result: Result): WritePlan<Result> {
 /** The cooldowns of conflicting look-alikes are inserted again, after `claim`. */
 function replaceConflictingClaims(
   claims: ClaimIndex,
-  name: ValidationResult,
+  name: RequestedName,
   claim: PlannedClaim,
 ): { remove: Claim[]; add: PlannedClaim[] } {
   const conflictingClaims = findConflictingClaims(claims, name);
