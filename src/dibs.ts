@@ -23,7 +23,7 @@ import type {
 } from "./registry/types.ts";
 import { createUserLoader } from "./registry/userLoader.ts";
 import { createUserService } from "./registry/userService.ts";
-import { validateNamespace } from "./registry/validation.ts";
+import { bindNamespace } from "./registry/validation.ts";
 import { FilterManager } from "./replica/filterManager.ts";
 import { Replica } from "./replica/replica.ts";
 import type { FilterSizeInput, FilterStatus, Reconciliation } from "./replica/types.ts";
@@ -165,7 +165,7 @@ export async function createDibs(input: DibsOptions = {}): Promise<Dibs> {
 
   return {
     ...createNamespaceMethods(),
-    namespace: (name) => createNamespaceMethods(validateNamespace(name)),
+    namespace: (name) => bindNamespace(name, createNamespaceMethods),
     publicNamespaces: options.publicNamespaces,
     getSource: () => settings.values.attached || (settings.attached ? null : "claims"),
     checkCounts: () => availability.getCounts(),

@@ -3,13 +3,15 @@ import type { DocumentTypeDecoration } from "@graphql-typed-document-node/core";
 import { DibsError } from "../errors.ts";
 import type { Optional } from "../registry/types.ts";
 import { createInputError, validateString } from "../registry/validation.ts";
-import type { HttpClient } from "./httpClient.ts";
+import type { HttpClient, HttpResult } from "./httpClient.ts";
 import { parseResponse, type WithDates } from "./response.ts";
 
 export interface ExecuteOptions {
-  /** Whether a mutation may be sent again after an unknown outcome. A query always may. */
+  /** Whether a mutation may be sent again after an attempt that may have committed. */
   isIdempotent?: boolean;
   minTimeoutMs?: number;
+  /** When the call began, if it consists of several operations that share its deadline. */
+  startedAtMs?: number;
 }
 
 /** Executes an operation whose root field is aliased `result`, and returns that field. */
@@ -28,6 +30,9 @@ interface PreparedOperation {
 const initialBackoffMs = 100;
 /** These occur before a connection exists, so the server cannot have received the request. */
 const connectErrorCodes = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"]);
+/** A slower failure may be a timeout, whatever its status. */
+const maxImmediateFailureMs = 1_000;
+const timeoutStatuses = new Set([408, 504]);
 const preparedOperations = new Map<object, PreparedOperation>();
 
 function prepareOperation(document: { toString(): string }): PreparedOperation {
@@ -66,10 +71,10 @@ function serializeRequest(operation: PreparedOperation, input: Record<string, un
   return `${operation.bodyPrefix}${JSON.stringify(variables)}}`;
 }
 
-function isRetryable(error: unknown, isIdempotent: boolean): boolean {
+function isRetryable(error: unknown, isRepeatable: boolean): boolean {
   if (!(error instanceof DibsError) || error.code !== "UNAVAILABLE") return false;
   const cause = error.cause as NodeJS.ErrnoException | undefined;
-  return isIdempotent || connectErrorCodes.has(cause?.code ?? "");
+  return isRepeatable || connectErrorCodes.has(cause?.code ?? "");
 }
 
 export function createExecutor(
@@ -88,7 +93,7 @@ export function createExecutor(
     const operation = preparedOperations.getOrInsertComputed(document, prepareOperation);
     const body = serializeRequest(operation, variables);
     const callTimeoutMs = Math.max(timeoutMs, options?.minTimeoutMs ?? 0);
-    const deadlineMs = performance.now() + callTimeoutMs;
+    const deadlineMs = (options?.startedAtMs ?? performance.now()) + callTimeoutMs;
 
     function throwUnavailableError(cause: NodeJS.ErrnoException): never {
       const message =
@@ -99,18 +104,23 @@ export function createExecutor(
     }
 
     for (let retryCount = 0; ; retryCount++) {
+      const sentAtMs = performance.now();
+      let result: HttpResult | undefined;
       try {
-        const remainingMs = Math.max(1, Math.ceil(deadlineMs - performance.now()));
-        const result = await client
-          .sendRequest(path, body, remainingMs)
-          .catch(throwUnavailableError);
+        const remainingMs = Math.max(1, Math.ceil(deadlineMs - sentAtMs));
+        result = await client.sendRequest(path, body, remainingMs).catch(throwUnavailableError);
         return parseResponse(result, endpoint);
       } catch (error) {
+        // After a timeout the attempt may yet execute, and undo a write that follows its retry.
+        const isTimeout =
+          timeoutStatuses.has(result?.status ?? 0) ||
+          performance.now() - sentAtMs > maxImmediateFailureMs;
+        const isRepeatable = operation.isQuery || (options?.isIdempotent === true && !isTimeout);
         const backoffMs = initialBackoffMs * 2 ** retryCount * (1 + Math.random());
         const canRetry =
           retryCount < maxRetries &&
           performance.now() + backoffMs < deadlineMs &&
-          isRetryable(error, options?.isIdempotent ?? operation.isQuery);
+          isRetryable(error, isRepeatable);
         if (!canRetry) throw error;
         await sleep(backoffMs);
       }

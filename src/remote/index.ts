@@ -1,6 +1,6 @@
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { DibsError, SetupError } from "../errors.ts";
-import { validateNamespace } from "../registry/validation.ts";
+import { bindNamespace } from "../registry/validation.ts";
 import { createExecutor, type Execute } from "./executor.ts";
 import { createHttpClient } from "./httpClient.ts";
 import { createMethods } from "./methods.ts";
@@ -48,12 +48,12 @@ export function connectDibs(options: ConnectOptions): RemoteDibs {
 
   return {
     ...createMethods(executeIfOpen),
-    namespace(name) {
-      const namespace = validateNamespace(name);
-      return createMethods((document, variables, executeOptions) =>
-        executeIfOpen(document, { ...variables, namespace }, executeOptions),
-      );
-    },
+    namespace: (name) =>
+      bindNamespace(name, (namespace) =>
+        createMethods((document, variables, executeOptions) =>
+          executeIfOpen(document, { ...variables, namespace }, executeOptions),
+        ),
+      ),
     isReady: async () =>
       !isClosed &&
       client.sendRequest(readinessPath, undefined, timeoutMs).then(

@@ -38,6 +38,20 @@ describe.each([
     return dibs;
   }
 
+  test.each([undefined, null, 42])("namespace(%s) is an error", async (name) => {
+    const dibs = await openClient();
+    expect(() => dibs.namespace(name)).toThrow("namespace must be a string.");
+  });
+
+  test("a tenant named * cannot change the policy of other tenants", async () => {
+    const dibs = await openClient();
+    await expect(dibs.namespace("*").updatePolicy({ minLength: 9 })).rejects.toMatchObject({
+      code: "BAD_USER_INPUT",
+    });
+    expect((await dibs.policy("acme")).minLength).toBe(3);
+    expect((await dibs.namespace("*").registerUser({ username: "Ada" })).created).toBe(true);
+  });
+
   test("reports a free name as available, trimmed", async () => {
     const dibs = await openWithAda();
     expect(await dibs.usernameAvailable(" Grace ")).toEqual({

@@ -13,14 +13,27 @@ const username = fc.oneof(
 const externalId = fc.constantFrom("a", "b", "c", "", null, undefined);
 const id = fc.constantFrom("1", "2", "x", null, undefined);
 const allowReserved = fc.constantFrom(true, false, null, undefined);
+const expectedUsername = fc.constantFrom("ada", "grace", "", null, undefined, undefined);
 const selector = fc.record({ id, externalId, username }, { requiredKeys: [] });
 
 const call = fc.oneof(
   ...Object.entries({
     usernameAvailable: username,
     registerUser: fc.record({ username, externalId, allowReserved }),
-    renameUser: fc.record({ id, externalId, newUsername: username, allowReserved }),
-    setUsername: fc.record({ username, externalId: fc.constantFrom("a", "b", ""), allowReserved }),
+    renameUser: fc.record({
+      id,
+      externalId,
+      newUsername: username,
+      allowReserved,
+      expectedUsername,
+    }),
+    setUsername: fc.record({
+      username,
+      externalId: fc.constantFrom("a", "b", ""),
+      allowReserved,
+      expectedUsername,
+      allowOffPolicy: allowReserved,
+    }),
     releaseUsername: username,
     deleteUser: selector,
     user: selector,

@@ -4,6 +4,7 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "@jest/globals";
 import { connectDibs, SetupError } from "../../src/remote/index.ts";
 import { registerCleanup } from "../harness/cleanup.ts";
+import { freezeQueueClock } from "../harness/library.ts";
 import { apiKey, startTestServer } from "../http/serve.ts";
 
 function createClient(url, options = {}) {
@@ -74,8 +75,10 @@ test.each([
 
 test.each(["registerUser", "setUsername"])("%s with an externalId is retried", async (method) => {
   const { url } = await startProxy([resetConnection]);
-  const result = await createClient(url)[method]({ username: "Ada", externalId: "42" });
-  expect(result).toMatchObject({ user: { username: "Ada" }, refusal: null });
+  freezeQueueClock();
+  const input = { username: "Ada", externalId: "42", expectedUsername: "" };
+  const result = await createClient(url)[method](input);
+  expect(result).toMatchObject({ user: { username: "Ada" }, created: false, refusal: null });
 });
 
 test.each([
