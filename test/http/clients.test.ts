@@ -2,7 +2,6 @@ import { hash } from "node:crypto";
 import { expect, test } from "@jest/globals";
 import { Client, fetchExchange } from "@urql/core";
 import { serverAudits } from "graphql-http";
-import { GraphQLClient } from "graphql-request";
 import { startTestServer, apiKeyHeaders } from "./serve.ts";
 
 // Imported after graphql has loaded: graphql-tag `require`s it, which jest rejects during linking.
@@ -31,13 +30,6 @@ const clients = {
     return {
       query: async (text, variables) => (await client.query(text, variables)).data,
       mutate: async (text, variables) => (await client.mutation(text, variables, context)).data,
-    };
-  },
-  "graphql-request"(url) {
-    const client = new GraphQLClient(url);
-    return {
-      query: (text, variables) => client.request(text, variables),
-      mutate: (text, variables) => client.request(text, variables, apiKeyHeaders),
     };
   },
 };

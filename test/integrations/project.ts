@@ -1,6 +1,6 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cpSync, mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -9,6 +9,7 @@ import { waitUntil } from "../harness/waitUntil.ts";
 import { repositoryRoot, userEnv } from "../package/checkout.ts";
 
 export const apiKey = "a-key-for-the-integration-tests";
+export const packageNames = ["dibs-graphql", "dibs-client"];
 
 const projectEnv = {
   ...Object.fromEntries(Object.entries(userEnv).filter(([name]) => !name.startsWith("APOLLO_"))),
@@ -24,9 +25,11 @@ export function createSuiteCleanup() {
   return stack;
 }
 
-/** Installs ./application outside the checkout, with Dibs from `npm pack`, before the tests. */
-export function installProject() {
+/** Creates an empty directory outside the checkout for the tests of the enclosing `describe`. */
+export function createProject() {
   let directory;
+  beforeAll(() => void (directory = mkdtempSync(join(tmpdir(), "dibs-integrations-"))));
+  afterAll(() => rmSync(directory, { recursive: true, force: true }));
 
   /** Returns standard output, or throws with both streams. */
   async function runCommand(program, ...args) {
@@ -73,17 +76,36 @@ export function installProject() {
     });
   }
 
-  beforeAll(async () => {
-    directory = mkdtempSync(join(tmpdir(), "dibs-integrations-"));
-    cpSync(join(import.meta.dirname, "application"), directory, { recursive: true });
-    const tarball = await runCommand("npm", "pack", "--silent", "--ignore-scripts", repositoryRoot);
-    const flags = ["--ignore-scripts", "--no-audit", "--no-fund"];
-    await runCommand("npm", "install", ...flags, `./${tarball.trim()}`);
-  });
-  afterAll(() => rmSync(directory, { recursive: true, force: true }));
-
   const resolvePath = (...segments) => join(directory, ...segments);
-  return { resolvePath, runCommand, startServer, startDibs };
+
+  const installPackages = (...specifiers) =>
+    runCommand("npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", ...specifiers);
+
+  /** Writes the tarballs of both packages from the current build, and returns their paths. */
+  async function packPackages() {
+    const flags = ["--silent", "--ignore-scripts", "--pack-destination", directory];
+    const server = await runCommand("npm", "pack", ...flags, repositoryRoot);
+    const packClient = join(repositoryRoot, "scripts/packClient.ts");
+    const client = await runCommand(process.execPath, packClient, ...flags);
+    return { server: resolvePath(server.trim()), client: resolvePath(client.trim()) };
+  }
+
+  /** Throws unless `file` passes the type checker, which also writes it as JavaScript. */
+  function compileTypeScript(file, ...flags) {
+    const tsc = join(repositoryRoot, "node_modules/.bin/tsc");
+    return runCommand(tsc, "--strict", "--module", "nodenext", ...flags, file);
+  }
+
+  const tools = { installPackages, packPackages, compileTypeScript };
+  return { resolvePath, runCommand, startServer, startDibs, ...tools };
+}
+
+/** The number of requests that the server at `url` has executed as compiled code. */
+export async function getCompiledRequestCount(url) {
+  const response = await fetch(`${url}/metrics`, {
+    headers: { authorization: `Bearer ${apiKey}` },
+  });
+  return Number(/^dibs_requests_total\{lane="compiled"\} (\d+)$/m.exec(await response.text())[1]);
 }
 
 export async function postJson(url, body, headers = {}) {

@@ -1,6 +1,7 @@
-import { useUsernameCheck } from "dibs-graphql/react";
 import { createElement } from "react";
 import { renderToString } from "react-dom/server";
+
+const { useUsernameCheck } = await import(`${process.argv[2]}/react`);
 
 function Status() {
   return createElement("p", null, useUsernameCheck("", { url: "http://localhost/graphql" }).status);

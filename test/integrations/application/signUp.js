@@ -2,10 +2,10 @@ import { DatabaseSync } from "node:sqlite";
 import { betterAuth } from "better-auth";
 import { getMigrations } from "better-auth/db/migration";
 import { username } from "better-auth/plugins";
-import { dibsPlugin } from "dibs-graphql/better-auth";
-import { connectDibs } from "dibs-graphql/remote";
 
-const [url, apiKey] = process.argv.slice(2);
+const [packageName, url, apiKey] = process.argv.slice(2);
+const { dibsPlugin } = await import(`${packageName}/better-auth`);
+const { connectDibs } = await import(`${packageName}/remote`);
 const dibs = connectDibs({ url, apiKey });
 const options = {
   database: new DatabaseSync(":memory:"),

@@ -3,13 +3,12 @@ import { createRequire } from "node:module";
 import { join } from "node:path";
 import { beforeAll, expect, test } from "@jest/globals";
 import { repositoryRoot } from "../../package/checkout.ts";
-import { apiKey } from "../project.ts";
+import { apiKey, packageNames } from "../project.ts";
 
 export function declareExportTests(project) {
   let output;
   beforeAll(async () => {
-    const flags = "--strict --module nodenext --types node".split(" ");
-    await project.runCommand(join(repositoryRoot, "node_modules/.bin/tsc"), ...flags, "remote.mts");
+    await project.compileTypeScript("remote.mts", "--types", "node");
     await using dibs = await project.startDibs();
     const args = ["remote.mjs", `${dibs.url}/graphql`, apiKey];
     output = JSON.parse(await project.runCommand(process.execPath, ...args));
@@ -23,8 +22,8 @@ export function declareExportTests(project) {
     expect(output.loadedPackages).toEqual(["dibs-graphql", "dataloader"]);
   });
 
-  test("useUsernameCheck renders with the application's React", async () => {
-    expect(await project.runCommand(process.execPath, "renderHook.js")).toBe("<p>idle</p>\n");
+  test.each(packageNames)("the hook of %s renders with the application's React", async (name) => {
+    expect(await project.runCommand(process.execPath, "renderHook.js", name)).toBe("<p>idle</p>\n");
   });
 
   test("dibs-graphql/schema.graphql resolves to the schema", () => {
