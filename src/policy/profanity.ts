@@ -17,7 +17,8 @@ const additionalWords = splitWords(`arsehole asshole beaner beastiality biatch b
 
 /** Common in offensive compounds. Any other adjacent letters make a different word: "Essex". */
 const prefixes = splitWords(`ape bad bat big bull butt cyber dip dog dumb eat fat free gay hard
-  holy horse hot huge im kick lick little love mother mr my nice smart sonofa suck wet xx xxx your`);
+  heil holy horse hot huge im kick lick little love mother mr my nice proud smart sonofa suck wet white
+  xx xxx your`);
 const suffixes =
   splitWords(`bag boy brain breath clown eater face faced girl god hat head hole house
   hub king licker lord lover master me munch muncher off queen slayer stain star sucker sucking wad
@@ -33,6 +34,9 @@ const allowedPhrases =
 
 /** Dick is a forename and a surname, so it is allowed when capitalized or beside another word. */
 const personalNamePattern = /\bDick\b|(?<=\p{L}{2} )dick\b|\bdick(?= \p{L}{2})/u;
+
+/** Beside another word, one letter and a number is a product: "galaxy_a55". */
+const modelNumberPattern = /^\p{L}\d+$/u;
 
 /** A pattern can admit these symbols. */
 const symbolSubstitutions: Record<string, string> = { $: "s", "@": "a", "!": "i" };
@@ -55,9 +59,12 @@ function toLoosePattern(word: string): string {
 
 /** No ordinary word or place name contains a listed word of this length. */
 const minSubstringLength = 8;
+/** Nor these shorter ones, except as in "snigger", "Whitler" and "rohitlerner". */
+const shortSubstrings = splitWords(`asshole blowjob bukkake cumshot faggot fuck handjob
+  (?<![cw]|ana|[mr]o)hitler jigaboo neonazi (?<!s)nigger raghead rimjob wetback`);
 const maxCompoundLength = 32;
 
-function compilePatterns(): Record<"prefilter" | "compound" | "substring", RegExp> {
+function compilePatterns() {
   const listedWords = englishDataset.build().blacklistedTerms.map(({ id }) => {
     const payload = { termId: id, startIndex: 0, endIndex: 0, matchLength: 0 };
     const { phraseMetadata } = englishDataset.getPayloadWithPhraseMetadata(payload);
@@ -67,10 +74,13 @@ function compilePatterns(): Record<"prefilter" | "compound" | "substring", RegEx
   const toGroup = (alternatives: string[]): string => `(?:${alternatives.join("|")})`;
   const stem = toGroup([...words, toGroup(inflectedWords) + toGroup(inflections)]);
   const longWords = words.filter((word) => word.length >= minSubstringLength);
+  const substring = toGroup([...longWords, ...shortSubstrings]);
   return {
     prefilter: new RegExp(toGroup(words.map(toLoosePattern)), "i"),
     compound: new RegExp(`^${toGroup(prefixes)}{0,2}${stem}{1,2}${toGroup(suffixes)}{0,2}s?$`),
-    substring: new RegExp(toGroup([...longWords, "fuck", "(?<!s)nigger", "faggot"])),
+    word: new RegExp(`^${toGroup(words)}$`),
+    substring: new RegExp(substring),
+    leadingSubstring: new RegExp(`^${substring}`),
   };
 }
 
@@ -102,8 +112,26 @@ export function containsProfanity(username: string): boolean {
   return matchesProfanity(username) || (lettered !== username && matchesProfanity(lettered));
 }
 
+const hasReading = (tokens: string[], pattern: RegExp): boolean =>
+  getReadings(tokens.join("")).some((reading) => pattern.test(reading));
+
+/** Whether `tokens` together spell a listed word or a compound of one. */
+function spellsCompound(tokens: string[]): boolean {
+  const { word, compound } = patterns!;
+  if (!hasReading(tokens, compound)) return false;
+  // Two names often join into a compound by chance: "shi.ting", "a.petit". So two tokens count only
+  // if they spell a listed word itself, or if one of them is offensive alone.
+  if (tokens.filter((token) => /\p{L}/u.test(token)).length !== 2) return true;
+  return (
+    hasReading(tokens, word) ||
+    tokens.some((_, index) =>
+      [tokens.slice(0, index), tokens.slice(index + 1)].some(spellsCompound),
+    )
+  );
+}
+
 function matchesProfanity(username: string): boolean {
-  const { prefilter, compound, substring } = (patterns ??= compilePatterns());
+  const { prefilter, substring, leadingSubstring } = (patterns ??= compilePatterns());
   const unaccented = /^[\w.-]*$/.test(username)
     ? username
     : username.normalize("NFKD").replace(/[\p{M}\p{Default_Ignorable_Code_Point}]/gu, "");
@@ -113,15 +141,19 @@ function matchesProfanity(username: string): boolean {
   const phrase = unaccented.split(tokenBoundary).join(" ");
   const tokens = phrase.toLowerCase().replace(allowedPhrases, "").match(/\S+/g) ?? [];
   const isPersonalName = personalNamePattern.test(phrase);
-  if (getReadings(tokens.join("")).some((reading) => substring.test(reading))) return true;
 
   for (let startIndex = 0; startIndex < tokens.length; startIndex++) {
-    let joined = "";
-    for (let endIndex = startIndex; endIndex < tokens.length; endIndex++) {
-      joined += tokens[endIndex];
+    // A word that continues in the next token must start a token, unlike in "koenig.gerhard".
+    if (hasReading([tokens[startIndex]!], substring)) return true;
+    if (hasReading(tokens.slice(startIndex), leadingSubstring)) return true;
+
+    for (let endIndex = startIndex + 1; endIndex <= tokens.length; endIndex++) {
+      const run = tokens.slice(startIndex, endIndex);
+      const joined = run.join("");
       if (joined.length > maxCompoundLength) break;
       if (isPersonalName && joined === "dick") continue;
-      if (getReadings(joined).some((reading) => compound.test(reading))) return true;
+      if (run.length < tokens.length && modelNumberPattern.test(joined)) continue;
+      if (spellsCompound(run)) return true;
     }
   }
   return false;

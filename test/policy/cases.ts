@@ -1,6 +1,7 @@
 // Small inputs that username systems get wrong. The expected results are model-labelled.
 const unicode = { alphabet: "unicode" };
 const strict = { lookalikes: "refuse" };
+const noProfanity = { profanity: "refuse" };
 
 export const nameCases = [
   {
@@ -135,4 +136,34 @@ export const nameCases = [
   },
   { why: "a mention keyword is reserved", username: "all", expect: "RESERVED" },
   { why: "an RFC 2142 mailbox is reserved", username: "usenet", expect: "RESERVED" },
+  {
+    why: "two whole names are not one word",
+    options: noProfanity,
+    username: "shi.ting",
+    expect: null,
+  },
+  {
+    why: "an initial and a surname are not a compound",
+    options: noProfanity,
+    username: "a.petit",
+    expect: null,
+  },
+  {
+    why: "letters that meet across a separator are not a word",
+    options: noProfanity,
+    username: "koenig.gerhard",
+    expect: null,
+  },
+  {
+    why: "a model number is not a word",
+    options: noProfanity,
+    username: "galaxy_a55",
+    expect: null,
+  },
+  {
+    why: "a hate term is refused beside another word without a separator",
+    options: noProfanity,
+    username: "heilhitler",
+    expect: "RESERVED",
+  },
 ];

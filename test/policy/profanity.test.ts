@@ -1,6 +1,6 @@
 import { expect, test } from "@jest/globals";
 import { containsProfanity } from "../../src/policy/profanity.ts";
-import { describeWithData, readPersonalNames } from "./publicData.ts";
+import { describeWithData, readNameRows, readPersonalNames } from "./publicData.ts";
 
 // The examples are model-labelled.
 test.each(
@@ -12,6 +12,8 @@ test.each(
     "spelled with repeated or accented letters": "shiiiit fuuuck shït ｓｈｉｔ",
     "spelled with symbols": "a$$ sh!t b!tch",
     "a hate term": "na.zi hit.ler k.k.k",
+    "a split compound": "dick.head dumb_a55 a55_hole d.u.m.b.a.s.s sHiThEaD mother.fu.cker",
+    "inside a longer token": "heilhitler hitlerfan88 ann.theasshole proudnazi",
     "part of a compound": "dickhead Big_Dick asshat dumbass bigtits xxfuckxx",
   }).flatMap(([form, names]) => names.split(" ").map((name) => [form, name])),
 )("an obscenity is detected when it is %s: %s", (_form, name) => {
@@ -21,7 +23,8 @@ test.each(
 test.each(
   `Scunthorpe Penistone Essex Sussex Middlesex Clitheroe Cockburn Chorlton-cum-Hardy Uranus Dickson
   Dick dick.smith Moby_Dick Anusha Hancock Cassandra Nazir Yamashita therapist assess analyst classic cl4ss1c assassin cocktail
-  grapes document title snigger shiitake magna_cum_laude ann455 ann.lee 李明`.split(/\s+/),
+  grapes document title snigger shiitake magna_cum_laude ann455 ann.lee ShiTing shi.ting5 Wan_King GalaxyA55
+  Whitler anahitleroy 李明`.split(/\s+/),
 )("%s is not profane", (name) => {
   expect(containsProfanity(name)).toBe(false);
 });
@@ -35,5 +38,18 @@ describeWithData("common forenames and surnames", () => {
     const names = ["Romanized Name", "Localized Name"].flatMap(readPersonalNames);
     expect(names.length).toBeGreaterThan(9000);
     expect(names.filter(containsProfanity)).toEqual([]);
+  });
+
+  test("a pair in either order is profane only if it spells a listed word", () => {
+    const [forenames, surnames] = ["forenames", "surnames"].map((kind) => [
+      ...new Set(readNameRows(kind).flatMap((row) => row["Romanized Name"] || [])),
+    ]);
+    expect(forenames.length * surnames.length).toBeGreaterThan(2_500_000);
+    const profanePairs = forenames.flatMap((forename) =>
+      surnames
+        .flatMap((surname) => [`${forename} ${surname}`, `${surname} ${forename}`])
+        .filter(containsProfanity),
+    );
+    expect(profanePairs).toEqual(["Pae Do-yun"]);
   });
 });

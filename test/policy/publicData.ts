@@ -11,9 +11,9 @@ export const describeWithData = describeIfAvailable(
 );
 export const readData = (path) => readFileSync(join(dataDirectory, path), "utf8");
 
+/** `kind` is forenames or surnames. */
+export const readNameRows = (kind) =>
+  parse(readData(`names/common-${kind}-by-country.csv`), { bom: true, columns: true });
+
 export const readPersonalNames = (column) =>
-  ["forenames", "surnames"]
-    .flatMap((kind) =>
-      parse(readData(`names/common-${kind}-by-country.csv`), { bom: true, columns: true }),
-    )
-    .map((row) => row[column]);
+  ["forenames", "surnames"].flatMap(readNameRows).map((row) => row[column]);
