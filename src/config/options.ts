@@ -77,11 +77,11 @@ export const policyOptions = {
     help: "new names that contain English profanity",
   },
   reserved: {
-    type: types.linesType,
+    type: types.entriesType,
     settingName: "reservedFile",
     default: [],
     defaultHelp: "none",
-    help: "additional reserved names, one per line",
+    help: "additional reserved names: one per line, or a JSON array",
   },
 } satisfies Definitions;
 

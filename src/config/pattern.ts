@@ -1,6 +1,7 @@
 import { RE2JS } from "re2js";
 import { getErrorMessage } from "../errors.ts";
-import { exceedsStateCount } from "./patternStates.ts";
+import { exceedsStateCount, type Instruction } from "./patternStates.ts";
+import { hasAmbiguousClass, splitTokens, translateSyntax } from "./patternSyntax.ts";
 
 const maxPatternLength = 1_000;
 /** Bounds the time to compile. `[a-z]{1,255}` has 511. */
@@ -8,31 +9,22 @@ const maxInstructionCount = 600;
 /** Beyond its cache of states, re2js takes a step per instruction and character. */
 const maxStateCount = 1_000;
 
-export type PatternMatcher = (username: string) => boolean;
+/** A test of the whole name. The first condition of a pattern is the one without its lookarounds. */
+export interface Condition {
+  regexp: RE2JS;
+  isNegated: boolean;
+}
 
 const regexpLiteral = /^\/(?<source>.+)\/(?<flags>[A-Za-z]*)$/s;
-const syntaxToken = /\\Q.*?\\E|\\.|\[(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*\]|\{,\d+\}|./gs;
-/** Any other escaped letter or digit would match itself, unlike in the dialect that it came from. */
-const supportedEscape = /^\\(?:[0-7ABDPSWabcdfnprstuvwxz]|[^A-Za-z\d])/;
-
-/** Rewrites or refuses the syntax of other dialects that re2js would read as literal text. */
-function translateToken(token: string): string {
-  if (token === "\\Z") return "\\z";
-  if (token.startsWith("{,")) return `{0${token.slice(1)}`;
-  if (token.startsWith("\\Q")) return token;
-  if (token.includes("&&")) throw new Error("&& in a character class is not supported");
-  const escape = token.match(/\\./gs)?.find((text) => !supportedEscape.test(text));
-  if (escape) throw new Error(`the escape ${escape} is not supported`);
-  return token;
-}
 
 /** Splits `source` into its top-level tokens. A group is one token. */
 function splitTopLevel(source: string): string[] {
   const tokens: string[] = [];
   let depth = 0;
-  for (const [token] of source.matchAll(syntaxToken)) {
+  for (const token of splitTokens(source)) {
     tokens.push(depth > 0 ? tokens.pop()! + token : token);
-    depth += Number(token === "(") - Number(token === ")");
+    if (token.startsWith("(")) depth++;
+    if (/^(?:\(.*)?\)$/.test(token)) depth--;
   }
   return tokens;
 }
@@ -57,32 +49,45 @@ function splitConditions(source: string): { source: string; isNegated: boolean }
 }
 
 function compileRe2(source: string, isCaseInsensitive: boolean): RE2JS {
-  const re2Source = RE2JS.translateRegExp(source.replaceAll(/(?<=\\[pP]\{)(?:Script|sc)=/g, ""));
   try {
-    return RE2JS.compile(re2Source, isCaseInsensitive ? RE2JS.CASE_INSENSITIVE : 0);
+    const re2Source = RE2JS.translateRegExp(source);
+    const regexp = RE2JS.compile(re2Source, isCaseInsensitive ? RE2JS.CASE_INSENSITIVE : 0);
+    // Both are optional, and the first copies a class for each repetition: megabytes for \p{L}{200}.
+    Object.assign(regexp.re2(), { onepass: null, prefilter: null });
+    return regexp;
   } catch (error) {
     const hint = /\(\?<?[=!]|\\[1-7]/.test(source)
       ? "; backreferences are not supported, a lookahead must be first, and a lookbehind last"
       : "";
-    throw new Error(getErrorMessage(error).replace("error parsing regexp: ", "") + hint, {
-      cause: error,
-    });
+    const cause = getErrorMessage(error)
+      .replace("error parsing regexp: ", "")
+      .replaceAll(/\\P\{Any\}.*?\\P\{Any\}/g, "…");
+    throw new Error(cause + hint, { cause: error });
   }
 }
 
-function compileConditions(pattern: string): { regexp: RE2JS; isNegated: boolean }[] {
+function translatePattern(pattern: string): { source: string; isCaseInsensitive: boolean } {
   const { source = pattern, flags = "" } = regexpLiteral.exec(pattern)?.groups ?? {};
-  const unsupportedFlag = /[^dgimsuy]/.exec(flags)?.[0];
+  const unsupportedFlag = /[^dgimsuvy]/.exec(flags)?.[0];
   if (unsupportedFlag) throw new Error(`the flag ${unsupportedFlag} is not supported`);
   const body = source.replace(/^(?:\^|\\A)?\(\?i\)/, "");
-  return splitConditions(body.replace(syntaxToken, translateToken)).map((condition) => ({
-    regexp: compileRe2(condition.source, flags.includes("i") || body !== source),
+  const allFlags = body === source ? flags : `${flags}i`;
+  return { source: translateSyntax(body, allFlags), isCaseInsensitive: allFlags.includes("i") };
+}
+
+/** Compiles a regular expression, or a JavaScript literal such as `/^[a-z]+$/i`. */
+export function compileConditions(pattern: string): Condition[] {
+  const { source, isCaseInsensitive } = translatePattern(pattern);
+  return splitConditions(source).map((condition) => ({
+    regexp: compileRe2(condition.source, isCaseInsensitive),
     isNegated: condition.isNegated,
   }));
 }
 
+export const listInstructions = ({ regexp }: Condition): Instruction[] => regexp.re2().prog.inst;
+
 /** Throws if `pattern` is invalid or could be slow. The message is the cause, in lower case. */
-export function validatePattern(pattern: string): void {
+export function validatePatternLimits(pattern: string): void {
   if (pattern.length > maxPatternLength) {
     throw new Error(`it has ${pattern.length} characters; the limit is ${maxPatternLength}`);
   }
@@ -99,16 +104,12 @@ export function validatePattern(pattern: string): void {
   }
 }
 
-/**
- * Compiles a valid regular expression, or a JavaScript literal such as `/^[a-z]+$/i`, to a
- * linear-time test of the whole name.
- */
-export function compilePattern(pattern: string): PatternMatcher {
-  const conditions = compileConditions(pattern);
-  return (username) => {
-    for (const { regexp, isNegated } of conditions) {
-      if (regexp.testExact(username) === isNegated) return false;
-    }
-    return true;
-  };
+/** Also throws if a new `pattern` may not mean what its author intended. */
+export function validatePattern(pattern: string): void {
+  validatePatternLimits(pattern);
+  if (!hasAmbiguousClass(translatePattern(pattern).source)) return;
+  throw new Error(
+    "a character class is ambiguous; write a literal bracket as \\[ or \\], and nested classes " +
+      "as JavaScript does with the flag v, which needs \\- for a hyphen",
+  );
 }

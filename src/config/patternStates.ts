@@ -1,7 +1,7 @@
 import type { RE2JS } from "re2js";
 
 /** An instruction of re2js's compiled program. */
-interface Instruction {
+export interface Instruction {
   op: number;
   out: number;
   arg: number;

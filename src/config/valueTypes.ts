@@ -3,6 +3,7 @@ import * as v from "valibot";
 import { readTextFile } from "./textFile.ts";
 import { getErrorMessage } from "../errors.ts";
 import { validatePattern } from "./pattern.ts";
+import { splitReservedFile } from "./reservedFile.ts";
 
 /** The message of each schema completes the sentence "NAME must be …". */
 export interface ValueType<Value> {
@@ -103,19 +104,22 @@ export const bearerKeyType = createStringType(
   createPatternSchema(/^[!-~]+$/, "printable ASCII with no spaces, because it is sent in a header"),
 );
 
-export const patternType = createStringType(
-  "regexp",
-  v.pipe(
-    v.string("a string"),
-    v.rawCheck(({ dataset, addIssue }) => {
-      try {
-        if (dataset.typed) validatePattern(dataset.value);
-      } catch (error) {
-        addIssue({ message: `a supported regular expression (${getErrorMessage(error)})` });
-      }
-    }),
-  ),
-);
+export const createPatternType = (validate: (pattern: string) => void) =>
+  createStringType(
+    "regexp",
+    v.pipe(
+      v.string("a string"),
+      v.rawCheck(({ dataset, addIssue }) => {
+        try {
+          if (dataset.typed) validate(dataset.value);
+        } catch (error) {
+          addIssue({ message: `a supported regular expression (${getErrorMessage(error)})` });
+        }
+      }),
+    ),
+  );
+
+export const patternType = createPatternType(validatePattern);
 
 export const patternMessageType = createStringType(
   "text",
@@ -124,7 +128,10 @@ export const patternMessageType = createStringType(
 
 export const ignoredCharactersType = createStringType(
   "characters",
-  createPatternSchema(/^[\p{P}\p{S} ]{0,64}$/u, "at most 64 punctuation characters or symbols"),
+  createPatternSchema(
+    /^[\p{P}\p{S} ]{0,64}$/u,
+    "at most 64 punctuation characters, symbols or spaces",
+  ),
 );
 
 function parseOrigin(text: string): string | undefined {
@@ -142,8 +149,8 @@ export const originType = createStringType(
   (text) => parseOrigin(text)!,
 );
 
-/** As text, the path of a file that has the lines. */
-export const linesType: ValueType<readonly string[]> = {
+/** As text, the path of a file that has the entries. */
+export const entriesType: ValueType<readonly string[]> = {
   placeholder: "file",
   schema: v.message(v.array(v.string()), "an array of strings"),
   createTextSchema: (baseDirectory) =>
@@ -152,9 +159,9 @@ export const linesType: ValueType<readonly string[]> = {
       v.rawTransform(({ dataset, addIssue, NEVER }) => {
         try {
           const path = resolve(baseDirectory, dataset.value);
-          return readTextFile(path, { fatal: true }).split(/\r\n?|\n/);
+          return splitReservedFile(readTextFile(path, { fatal: true }));
         } catch (error) {
-          addIssue({ message: `a readable file in UTF-8 (${getErrorMessage(error)})` });
+          addIssue({ message: `a readable file of names in UTF-8 (${getErrorMessage(error)})` });
           return NEVER;
         }
       }),

@@ -133,6 +133,8 @@ export function validateCharacters(
   validateLength: (length: number) => Refusal | null,
   patternMode?: PatternMode,
 ): Refusal | null {
+  // RFC 8265 allows spaces between the parts of a name. They obey the rules of a separator.
+  if (patternMode) spelling = spelling.replaceAll(" ", "_");
   let flagUnion = 0;
   let flagIntersection = -1;
   let previousFlags = separator;

@@ -1,9 +1,9 @@
-import { LRUCache } from "lru-cache";
 import { type OptionsInput, policyOptions } from "../config/options.ts";
 import { parseOptions } from "../config/parseOptions.ts";
-import { compilePattern, type PatternMatcher } from "../config/pattern.ts";
 import { type PatternMode, validateCharacters } from "./characterRules.ts";
+import { EntryText } from "./entryText.ts";
 import { foldSpelling, maxUsernameCodeUnits, normalizeSpelling } from "./normalization.ts";
+import { matchesPattern } from "./patternMatcher.ts";
 import { containsProfanity } from "./profanity.ts";
 import { type Refusal, createInvalidRefusal, createLengthRefusal, refusals } from "./refusal.ts";
 import { createReservedNameMatcher, ReservedList } from "./reserved.ts";
@@ -53,12 +53,6 @@ const notAscii = createInvalidRefusal(
 );
 const defaultPatternMessage = "That username has a character or a format that is not allowed.";
 
-/** Many namespaces share a pattern, and each matcher caches its automaton. */
-const patternMatchers = new LRUCache<string, PatternMatcher>({
-  max: 1_000,
-  memoMethod: (pattern) => compilePattern(pattern),
-});
-
 /** Returns the key of a well-formed ASCII name in one pass, or null if full validation is needed. */
 function tryComputeAsciiKey(username: string): string | null {
   let hasLetter = false;
@@ -79,6 +73,7 @@ function tryComputeAsciiKey(username: string): string | null {
 export function createPolicy(options: PolicyOptions = {}): Policy {
   const parsed = parseOptions(policyOptions, options);
   const pattern = parsed.pattern || null;
+  const entries = parseReservedEntries(parsed.reserved, pattern);
   return compilePolicy({
     alphabet: parsed.alphabet,
     skeletonRule: createSkeletonRule(parsed.lookalikes === "refuse", parsed.ignoredCharacters),
@@ -87,26 +82,24 @@ export function createPolicy(options: PolicyOptions = {}): Policy {
     minLength: parsed.minLength,
     maxLength: parsed.maxLength,
     refuseProfanity: parsed.profanity === "refuse",
-    reservedLists: [new ReservedList(parseReservedEntries(parsed.reserved, pattern !== null))],
+    reservedLists: [new ReservedList(new EntryText(entries.join("\n")))],
   });
 }
 
-/** Takes microseconds, unless the pattern or the set of freed built-in names is new. */
+/** Takes microseconds: the pattern is compiled, and the lists are indexed, on first use. */
 export function compilePolicy(definition: PolicyDefinition): Policy {
   const { alphabet, skeletonRule, pattern, minLength, maxLength, refuseProfanity } = definition;
   const matchesReservedEntry = createReservedNameMatcher(definition.reservedLists);
   const tooShort = createLengthRefusal("TOO_SHORT", minLength);
   const tooLong = createLengthRefusal("TOO_LONG", maxLength);
-  const matchesPattern = pattern === null ? undefined : patternMatchers.memo(pattern);
   const mismatch = createInvalidRefusal(
     "PATTERN_MISMATCH",
     definition.patternMessage ?? defaultPatternMessage,
   );
-  const patternMode: PatternMode | undefined = matchesPattern && {
-    mismatch,
-    // The single-script rule exists to prevent confusables.
-    allowsMixedScripts: !skeletonRule?.mapsConfusables,
-  };
+  // The single-script rule exists to prevent confusables.
+  const allowsMixedScripts = !skeletonRule?.mapsConfusables;
+  const patternMode: PatternMode | undefined =
+    pattern === null ? undefined : { mismatch, allowsMixedScripts };
 
   function validateLength(length: number): Refusal | null {
     if (length < minLength) return tooShort;
@@ -114,9 +107,10 @@ export function compilePolicy(definition: PolicyDefinition): Policy {
   }
 
   function validateFormat(username: string, spelling: string, key: string): Refusal | null {
+    if (patternMode && spelling.includes("  ")) return mismatch;
     // Tests `username`, because normalization maps the Kelvin sign to k.
     if (alphabet === "ascii") {
-      if (patternMode) return /[^!-~]/.test(username) ? mismatch : validateLength(key.length);
+      if (patternMode) return /[^ -~]/.test(username) ? mismatch : validateLength(key.length);
       if (/[^\w.-]/.test(username)) return notAscii;
     }
     if (Math.max(spelling.length, key.length) > maxUsernameCodeUnits) return tooLong;
@@ -142,7 +136,7 @@ export function compilePolicy(definition: PolicyDefinition): Policy {
     const key = asciiKey ?? foldSpelling(spelling);
     let refusal =
       asciiKey === null ? validateFormat(username, spelling, key) : validateLength(key.length);
-    if (!refusal && matchesPattern && !matchesPattern(username)) refusal = mismatch;
+    if (!refusal && pattern !== null && !matchesPattern(pattern, username)) refusal = mismatch;
     if (refusal) return { username, key, skeleton: null, refusal };
 
     const skeleton = skeletonRule && skeletonRule.computeSkeleton(username, key);

@@ -1,150 +1,90 @@
-import { setImmediate as yieldToEventLoop } from "node:timers/promises";
-import { LRUCache } from "lru-cache";
 import { fileSuffixes, mentionKeywords, staffWords, wellKnownPaths } from "./builtInReserved.ts";
-import { EntryMatcher } from "./entryMatcher.ts";
+import { EntryText, listWildcardEntries, type NameForm, splitEntry } from "./entryText.ts";
+import { type NameTable, removeSeparators } from "./nameTable.ts";
 import { removeEntryPrefix } from "./reservedEntries.ts";
 import { computeSkeleton } from "./skeleton.ts";
+import { matchesParts, WildcardIndex } from "./wildcardIndex.ts";
+
+type EntryPredicate = (entry: string) => boolean;
 
 /** Reserved names are case-insensitive, so each i may be an I, which is confusable with l and 1. */
 const foldIToL = (skeleton: string): string => skeleton.replaceAll("i", "l");
+const normalizers = { key: (key: string) => key, skeleton: foldIToL };
 
 /** Ordinary capitalization, with no l that could imitate an I: "mall" does not imitate "mail". */
 const ordinaryWordPattern = /^(?!l)(?:[A-Z]?[a-z]+|[A-Z]+)$/;
 
 const staffSkeletons = new Set(Array.from(staffWords, (word) => foldIToL(computeSkeleton(word))));
 
-/** Indexing this many entries takes a few milliseconds. */
-const indexingBatchSize = 1_000;
+const isAllowlistEntry: EntryPredicate = (entry) => entry.startsWith("!");
+const isReservingEntry: EntryPredicate = (entry) => !isAllowlistEntry(entry);
 
-interface EntryTraits {
-  ignoresSeparators: boolean;
-  hasLookalikes: boolean;
+interface EntryIndex {
+  names: NameTable;
+  wildcards: WildcardIndex;
 }
 
-const getCustomTraits = (entry: string): EntryTraits => ({
-  ignoresSeparators: !entry.startsWith("="),
-  hasLookalikes: true,
-});
-
-const splitAtWildcards = (entry: string): string[] => removeEntryPrefix(entry).split("*");
-
-/** The normalized entries of one origin: built in, the reserved file, or one stored policy. */
+/** The entries of one origin: built in, the reserved file, or one stored policy. */
 export class ReservedList {
-  readonly entries: readonly string[];
-  readonly #getTraits: (entry: string) => EntryTraits;
-  #keys: EntryMatcher | undefined;
-  #indexedKeyCount = 0;
-  /** The entries that start with `!`. */
-  #allowlist: { matcher: EntryMatcher; names: Set<string> } | undefined;
-  #freedBuiltInMask: bigint | undefined;
-  #skeletons: { exact: EntryMatcher; folded: EntryMatcher } | undefined;
-  #indexedSkeletonCount = 0;
+  readonly entries: EntryText;
+  #keyIndex: EntryIndex | undefined;
+  #skeletonIndex: EntryIndex | undefined;
 
-  constructor(entries: readonly string[], getTraits = getCustomTraits) {
+  constructor(entries: EntryText) {
     this.entries = entries;
-    this.#getTraits = getTraits;
-  }
-
-  /** Indexes a long list in batches, so that its first use does not block the event loop. */
-  async prepare(includesSkeletons: boolean): Promise<void> {
-    for (let count = indexingBatchSize; count < this.entries.length; count += indexingBatchSize) {
-      this.#indexKeys(count);
-      if (includesSkeletons) this.#indexSkeletons(count);
-      await yieldToEventLoop();
-    }
-  }
-
-  get hasAllowlist(): boolean {
-    this.#indexKeys();
-    return this.#allowlist !== undefined;
-  }
-
-  /** Bit i is set if the allowlist frees `builtInEntries[i]`. */
-  get freedBuiltInMask(): bigint {
-    if (!this.hasAllowlist) return 0n;
-    return (this.#freedBuiltInMask ??= builtInEntries.reduce(
-      (mask, entry, index) =>
-        this.#allowlist!.matcher.matches(entry) ? mask | (1n << BigInt(index)) : mask,
-      0n,
-    ));
   }
 
   /** An allowlisted name without wildcards is an exception to any wildcard, separator variant or look-alike. */
   allowsKey(key: string): boolean {
-    return this.hasAllowlist && this.#allowlist!.names.has(key);
+    return this.matchesName("key", key, (entry) => entry === `!${key}`);
   }
 
-  matchesKey(key: string): boolean {
-    if (this.#indexedKeyCount < this.entries.length) this.#indexKeys();
-    return this.#keys!.matches(key);
-  }
-
-  /** An ordinary word must equal an entry's skeleton, unless it imitates a staff word: "admln". */
-  matchesSkeleton(username: string, skeleton: string): boolean {
-    if (this.#indexedSkeletonCount < this.entries.length) this.#indexSkeletons();
-    const { exact, folded } = this.#skeletons!;
-    return (
-      folded.matches(skeleton) &&
-      (!ordinaryWordPattern.test(username) ||
-        exact.matches(skeleton) ||
-        staffSkeletons.has(foldIToL(skeleton)))
-    );
-  }
-
-  #indexKeys(count = this.entries.length): void {
-    const keys = (this.#keys ??= new EntryMatcher(this.entries.length));
-    while (this.#indexedKeyCount < count) {
-      const entry = this.entries[this.#indexedKeyCount++]!;
-      if (entry.startsWith("!")) {
-        this.#allowlist ??= { matcher: new EntryMatcher(1), names: new Set() };
-        this.#allowlist.matcher.add(splitAtWildcards(entry));
-        this.#allowlist.names.add(entry.slice(1));
-      } else {
-        keys.add(splitAtWildcards(entry), this.#getTraits(entry).ignoresSeparators);
-      }
+  /** Whether `name` matches an entry that satisfies `predicate`. */
+  matchesName(form: NameForm, name: string, predicate: EntryPredicate): boolean {
+    const { names, wildcards } =
+      form === "key"
+        ? (this.#keyIndex ??= this.#createIndex(form))
+        : (this.#skeletonIndex ??= this.#createIndex(form));
+    const offsets = names.findValues(name);
+    for (let i = 0; i < offsets.length; i++) {
+      const entry = this.entries.getEntry(offsets[i]!);
+      if (matchesPlainEntry(entry, form, name) && predicate(entry)) return true;
     }
+    return wildcards.matchesName(name, predicate);
   }
 
-  #indexSkeletons(count = this.entries.length): void {
-    const { exact, folded } = (this.#skeletons ??= {
-      exact: new EntryMatcher(this.entries.length),
-      folded: new EntryMatcher(this.entries.length, foldIToL),
-    });
-    while (this.#indexedSkeletonCount < count) {
-      const entry = this.entries[this.#indexedSkeletonCount++]!;
-      const { ignoresSeparators, hasLookalikes } = this.#getTraits(entry);
-      if (entry.startsWith("!") || !hasLookalikes) continue;
-      const parts = splitAtWildcards(entry).map(computeSkeleton);
-      exact.add(parts);
-      folded.add(parts, ignoresSeparators);
-    }
+  #createIndex(form: NameForm): EntryIndex {
+    const wildcards = listWildcardEntries(this.entries.text).map((entry) => ({
+      entry,
+      parts: splitEntry(entry, form),
+    }));
+    return {
+      names: this.entries.getTable(form),
+      wildcards: new WildcardIndex(wildcards, normalizers[form]),
+    };
   }
 }
 
-const builtInEntries = [
-  ...staffWords.union(wellKnownPaths).union(mentionKeywords),
-  ...fileSuffixes.map((suffix) => `*.${suffix}`),
-];
-
-const getBuiltInTraits = (entry: string): EntryTraits => ({
-  // People read "a.d.m.i.n" as "admin". A router does not read "log.in" as "login".
-  ignoresSeparators: staffWords.has(entry),
-  hasLookalikes: !mentionKeywords.has(entry) || wellKnownPaths.has(entry),
-});
-
-/** By the mask of freed entries, so that namespaces with equal allowlists share one index. */
-const builtInLists = new LRUCache<string, ReservedList>({ max: 1_000 });
-
-function getBuiltInList(customLists: readonly ReservedList[]): ReservedList {
-  const freedMask = customLists.reduce((mask, list) => mask | list.freedBuiltInMask, 0n);
-  const cacheKey = freedMask.toString(32);
-  let list = builtInLists.get(cacheKey);
-  if (!list) {
-    const entries = builtInEntries.filter((_, index) => !((freedMask >> BigInt(index)) & 1n));
-    builtInLists.set(cacheKey, (list = new ReservedList(entries, getBuiltInTraits)));
-  }
-  return list;
+function matchesPlainEntry(entry: string, form: NameForm, name: string): boolean {
+  const [first, second] = [splitEntry(entry, form)[0]!, name].map(normalizers[form]);
+  if (/^[!=]/.test(entry)) return first === second;
+  return removeSeparators(first!) === removeSeparators(second!);
 }
+
+const builtInList = new ReservedList(
+  new EntryText(
+    [
+      // People read "a.d.m.i.n" as "admin". A router does not read "log.in" as "login".
+      ...staffWords,
+      ...Array.from(wellKnownPaths.union(mentionKeywords), (word) => `=${word}`),
+      ...fileSuffixes.map((suffix) => `*.${suffix}`),
+    ].join("\n"),
+  ),
+);
+
+const keyOnlyEntries = new Set(
+  Array.from(mentionKeywords.difference(wellKnownPaths), (word) => `=${word}`),
+);
 
 /**
  * Returns a predicate for the built-in reserved names and those of `customLists`, of which a later
@@ -153,16 +93,48 @@ function getBuiltInList(customLists: readonly ReservedList[]): ReservedList {
 export function createReservedNameMatcher(
   customLists: readonly ReservedList[],
 ): (username: string, key: string, skeleton: string | null) => boolean {
-  const lists = [getBuiltInList(customLists), ...customLists].filter(
-    (list) => list.entries.length > 0,
-  );
+  const usedLists = customLists.filter((list) => list.entries.text !== "");
+  const isNotFreed: EntryPredicate = (entry) =>
+    !usedLists.some((list) => list.matchesName("key", removeEntryPrefix(entry), isAllowlistEntry));
+  const levels = [
+    {
+      list: builtInList,
+      reservesKey: isNotFreed,
+      reservesLookalikes: (entry: string) => !keyOnlyEntries.has(entry) && isNotFreed(entry),
+    },
+    ...usedLists.map((list) => ({
+      list,
+      reservesKey: isReservingEntry,
+      reservesLookalikes: isReservingEntry,
+    })),
+  ];
+
   return (username, key, skeleton) => {
-    for (let index = lists.length - 1; index >= 0; index--) {
-      const list = lists[index]!;
-      if (list.matchesKey(key) || (skeleton !== null && list.matchesSkeleton(username, skeleton))) {
-        return !lists.slice(index).some((other) => other.allowsKey(key));
+    for (let index = levels.length - 1; index >= 0; index--) {
+      const { list, reservesKey, reservesLookalikes } = levels[index]!;
+      if (
+        list.matchesName("key", key, reservesKey) ||
+        (skeleton !== null && matchesLookalike(list, username, skeleton, reservesLookalikes))
+      ) {
+        return !levels.slice(index).some((level) => level.list.allowsKey(key));
       }
     }
     return false;
   };
+}
+
+/** An ordinary word must equal an entry's skeleton, unless it imitates a staff word: "admln". */
+function matchesLookalike(
+  list: ReservedList,
+  username: string,
+  skeleton: string,
+  predicate: EntryPredicate,
+): boolean {
+  if (!list.matchesName("skeleton", skeleton, predicate)) return false;
+  if (!ordinaryWordPattern.test(username) || staffSkeletons.has(foldIToL(skeleton))) return true;
+  return list.matchesName(
+    "skeleton",
+    skeleton,
+    (entry) => predicate(entry) && matchesParts(splitEntry(entry, "skeleton"), skeleton),
+  );
 }

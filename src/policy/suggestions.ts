@@ -6,7 +6,8 @@ import { containsProfanity } from "./profanity.ts";
 import { fileSuffixes, mentionKeywords, staffWords, wellKnownPaths } from "./builtInReserved.ts";
 import { splitGraphemes } from "./characterRules.ts";
 
-const separators = [".", "_", "-", ""];
+/** Only a pattern can admit the space. */
+const separators = [".", "_", "-", " ", ""];
 
 /** The lengths of the random numeric suffixes, in the order generated. */
 const digitCounts = [2, 2, 3, 3, 4, 5, 6, 7, 8, 9];
@@ -44,7 +45,9 @@ function extractWords(input: string, policy: Policy): string[][] {
   const text = input.slice(0, maxUsernameCodeUnits).normalize("NFKC").replace(ignorablePattern, "");
   let words: string[] =
     removePersonalData(text).replace(fileSuffixPattern, "").match(wordPattern) ?? [];
-  if (policy.validateUsername(words.join("").toLowerCase(), true).refusal?.code === "INVALID") {
+  const joined = words.join("").toLowerCase();
+  const { refusal } = policy.validateUsername(findMatchingSpelling(joined, policy) ?? joined, true);
+  if (refusal?.code === "INVALID") {
     words = words.flatMap((word) => anyAscii(word).replace(/[^a-z\d]/gi, "") || []);
   }
   return words.map((word) => word.replace(wordBoundaryPattern, " ").split(" "));
@@ -129,17 +132,18 @@ function generateWordSuffix(digits: string): string {
   return `_${nouns[getRandomInteger(nouns.length)]}${letters.join("")}`;
 }
 
+function listLetterCases(text: string): string[] {
+  const capitalized = text.toLowerCase().replace(/^./u, (letter) => letter.toUpperCase());
+  return [text, text.toLowerCase(), capitalized, text.toUpperCase()];
+}
+
 /** Changes the letter case and the separators of `name` until the pattern matches, if it ever does. */
 function findMatchingSpelling(name: string, policy: Policy): string | undefined {
   const matchesPattern = (spelling: string) =>
     policy.validateUsername(spelling, true).refusal?.reason !== "PATTERN_MISMATCH";
   if (policy.pattern === null || matchesPattern(name)) return name;
-  const spellings = new Set(separators.map((separator) => name.replaceAll(/[._-]/g, separator)));
-  return [
-    ...new Set(
-      [name, ...spellings].flatMap((text) => [text, text.toLowerCase(), text.toUpperCase()]),
-    ),
-  ].find(matchesPattern);
+  const spellings = new Set(separators.map((separator) => name.replaceAll(/[._ -]/g, separator)));
+  return [...new Set([name, ...spellings].flatMap(listLetterCases))].find(matchesPattern);
 }
 
 /** Yields the variants that the pattern may match. It can limit the length, so shorter ones follow. */
@@ -163,13 +167,14 @@ function* generateMatchingVariants(
 }
 
 /**
- * Yields valid names similar to `input`, best first, with distinct keys that differ from its key.
+ * Yields valid names similar to `input`, best first, with distinct keys.
  * Numeric suffixes grow longer, so available names appear early even if many variants are taken.
  */
 export function* generateCandidates(input: string, policy: Policy): Iterable<string> {
   const inputResult = policy.validateUsername(input);
-  const inputSeparator = /[._-]/.exec(inputResult.key)?.[0] ?? ".";
-  const seenKeys = new Set([inputResult.key]);
+  const inputSeparator = (policy.pattern ? /[._ -]/ : /[._-]/).exec(inputResult.key)?.[0] ?? ".";
+  // Another spelling of a refused input can be valid: "marigold" under a lower-case pattern.
+  const seenKeys = new Set(inputResult.refusal ? [] : [inputResult.key]);
   const seenSkeletons = new Set<string | null>();
   const inputWords = removeStaffWords(extractWords(input, policy), policy);
   const fallbackWords = [adjectives, nouns].map((list) => [list[getRandomInteger(list.length)]!]);

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Mutex } from "async-mutex";
 import { LRUCache } from "lru-cache";
 import { DibsError } from "../errors.ts";
+import { countEntries, EntryText, listWildcardEntries } from "../policy/entryText.ts";
 import { compilePolicy, type Policy, type PolicyDefinition } from "../policy/policy.ts";
 import { ReservedList } from "../policy/reserved.ts";
 import type { SkeletonRule } from "../policy/skeletonRule.ts";
@@ -16,12 +17,25 @@ import {
 export const allNamespaces = "*";
 
 export interface CachedPolicy extends StoredPolicy {
-  reservedList: ReservedList;
+  entryCount: number;
+  /** The index of a long `reserved`, which would take too long to build during a check. */
+  indexedEntries: EntryText | undefined;
 }
 
 const maxWriteAttempts = 20;
 const maxRetryDelayMs = 50;
-const emptyList = new ReservedList([]);
+const maxUnindexedLength = 4_000;
+
+/** Upper bounds. A wildcard entry is stored split, also as a skeleton, which can be much longer. */
+const byteCosts = { policy: 6_000, entry: 40, wildcardEntry: 1_000, wildcardCodeUnit: 64 };
+
+/** The memory that a derived policy adds to `stored`. */
+function estimateDerivedBytes({ reserved, entryCount, indexedEntries }: CachedPolicy): number {
+  return listWildcardEntries(reserved).reduce(
+    (sum, entry) => sum + byteCosts.wildcardEntry + entry.length * byteCosts.wildcardCodeUnit,
+    byteCosts.policy + (indexedEntries ? 0 : entryCount * byteCosts.entry),
+  );
+}
 
 export function applyOverrides<Definition extends PolicyDefinition>(
   inherited: Definition,
@@ -42,7 +56,8 @@ export function applyOverrides<Definition extends PolicyDefinition>(
 }
 
 function derivePolicy(inherited: PolicyDefinition, stored: CachedPolicy): Policy {
-  const reservedLists = [...inherited.reservedLists, stored.reservedList];
+  const entries = stored.indexedEntries ?? new EntryText(stored.reserved);
+  const reservedLists = [...inherited.reservedLists, new ReservedList(entries)];
   return compilePolicy({ ...applyOverrides(inherited, stored), reservedLists });
 }
 
@@ -52,7 +67,8 @@ export class PolicyCache {
   readonly #repository: PolicyRepository;
   readonly #storedPolicies = new Map<string, CachedPolicy>();
   readonly #namespacePolicies = new LRUCache<string, Policy>({
-    max: 10_000,
+    maxSize: 64 * 2 ** 20,
+    sizeCalculation: (_, namespace) => estimateDerivedBytes(this.#storedPolicies.get(namespace)!),
     memoMethod: (namespace) =>
       derivePolicy(this.sharedPolicy, this.#storedPolicies.get(namespace)!),
   });
@@ -135,12 +151,19 @@ export class PolicyCache {
   async #cachePolicy(policy: StoredPolicy): Promise<void> {
     const { namespace, reserved } = policy;
     const previous = this.#storedPolicies.get(namespace);
-    let reservedList = previous?.reserved === reserved ? previous.reservedList : emptyList;
-    if (reservedList === emptyList && reserved !== "") {
-      reservedList = new ReservedList(reserved.split("\n"));
-      await reservedList.prepare(this.#skeletonRule?.mapsConfusables ?? false);
+    let indexedEntries = previous?.reserved === reserved ? previous.indexedEntries : undefined;
+    if (!indexedEntries && reserved.length > maxUnindexedLength) {
+      indexedEntries = new EntryText(reserved);
+      await indexedEntries.prepareTable("key");
+      if (this.#skeletonRule?.mapsConfusables) await indexedEntries.prepareTable("skeleton");
     }
-    this.#storedPolicies.set(namespace, { ...policy, reservedList });
+    this.#storedPolicies.set(namespace, {
+      ...policy,
+      // An equal string from the database would be a second copy.
+      reserved: indexedEntries?.text ?? reserved,
+      entryCount: countEntries(reserved),
+      indexedEntries,
+    });
     this.#invalidate(namespace);
   }
 

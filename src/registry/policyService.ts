@@ -1,20 +1,29 @@
 import { setImmediate as yieldToEventLoop } from "node:timers/promises";
 import { policyOptions } from "../config/options.ts";
 import { parseOptions } from "../config/parseOptions.ts";
-import { createBooleanType, linesType } from "../config/valueTypes.ts";
+import { validatePatternLimits } from "../config/pattern.ts";
+import { createBooleanType, createPatternType, entriesType } from "../config/valueTypes.ts";
 import { getErrorMessage } from "../errors.ts";
-import { entrySyntaxHint, isMatchable, normalizeEntry } from "../policy/reservedEntries.ts";
+import { countEntries, listEntries, listWildcardEntries } from "../policy/entryText.ts";
+import {
+  entrySyntaxHint,
+  isValidEntry,
+  isWellFormedEntry,
+  normalizeEntry,
+} from "../policy/reservedEntries.ts";
 import { isEmptyPolicy, type StoredPolicy } from "../storage/policyRepository.ts";
 import { allNamespaces, applyOverrides, type PolicyCache } from "./policyCache.ts";
 import type { PolicyDescription, PolicyMethods, UpdatePolicyInput } from "./policyTypes.ts";
 import { createInputError, isStorable, validateNamespace } from "./validation.ts";
 
-/** Every instance keeps all stored policies in memory. */
+/** Every instance keeps all stored policies in memory. Lengths are in UTF-16 code units. */
 export const policyLimits = {
   policies: 250_000,
   entriesPerPolicy: 250_000,
   wildcardEntriesPerPolicy: 1_000,
   totalEntries: 1_000_000,
+  lengthPerPolicy: 5_000_000,
+  totalLength: 50_000_000,
 };
 
 const entryBatchSize = 2_000;
@@ -26,14 +35,20 @@ const updateFields = {
   minLength: { type: policyOptions.minLength.type, help: "" },
   maxLength: { type: policyOptions.maxLength.type, help: "" },
   refuseProfanity: { type: booleanType, help: "" },
-  addReserved: { type: linesType, help: "" },
-  removeReserved: { type: linesType, help: "" },
+  addReserved: { type: entriesType, help: "" },
+  removeReserved: { type: entriesType, help: "" },
   reset: { type: booleanType, help: "" },
 };
 
-function parseUpdate({ namespace, ...input }: UpdatePolicyInput) {
+/** An export can have a pattern that would be refused as a new one. */
+const restoreFields = {
+  ...updateFields,
+  pattern: { type: createPatternType(validatePatternLimits), help: "" },
+};
+
+function parseUpdate({ namespace, ...input }: UpdatePolicyInput, definitions = updateFields) {
   try {
-    const fields = parseOptions(updateFields, input as object);
+    const fields = parseOptions(definitions, input as object);
     for (const name of ["pattern", "patternMessage"] as const) {
       if (!isStorable(fields[name] ?? "")) throw new Error(`${name} must be text with no NUL.`);
     }
@@ -61,12 +76,12 @@ function assertWithinLimit(description: string, count: number, limit: number): v
   );
 }
 
-/** Applies `update` to the cached state. `allowsAnyEntry` accepts entries that only a pattern can match. */
+/** Applies `update` to the cached state. `acceptsEntry` receives the resulting pattern. */
 async function computePolicy(
   cache: PolicyCache,
   update: ReturnType<typeof parseUpdate>,
-  allowsAnyEntry = false,
-): Promise<{ policy: StoredPolicy; entryCount: number }> {
+  acceptsEntry: typeof isValidEntry,
+): Promise<StoredPolicy> {
   const { namespace } = update;
   const previous = update.reset ? undefined : cache.storedPolicies.get(namespace);
   const overrides = {
@@ -78,30 +93,27 @@ async function computePolicy(
     maxLength: update.maxLength ?? previous?.maxLength ?? null,
     refuseProfanity: update.refuseProfanity ?? previous?.refuseProfanity ?? null,
   };
-  const hasPattern =
-    applyOverrides(getInheritedPolicy(cache, namespace), overrides).pattern !== null;
+  const { pattern } = applyOverrides(getInheritedPolicy(cache, namespace), overrides);
 
   const entries = new Set<string>();
-  await forEachEntry(previous?.reservedList.entries, (entry) => entries.add(entry));
+  await forEachEntry(listEntries(previous?.reserved ?? ""), (entry) => entries.add(entry));
   await forEachEntry(update.removeReserved, (text) => entries.delete(normalizeEntry(text)));
   await forEachEntry(update.addReserved, (text, index) => {
     const entry = normalizeEntry(text);
-    if (isMatchable(entry, allowsAnyEntry || hasPattern)) return entries.add(entry);
+    if (acceptsEntry(entry, pattern)) return entries.add(entry);
     const value = JSON.stringify(text.slice(0, 60));
     throw createInputError(
       `No valid username can match addReserved[${index}] (${value}). ${entrySyntaxHint}`,
     );
   });
-  const entryList = [...entries];
-  const wildcardCount = entryList.filter((entry) => entry.includes("*")).length;
+  const reserved = [...entries].join("\n");
   assertWithinLimit("entries in one policy", entries.size, policyLimits.entriesPerPolicy);
   assertWithinLimit(
     "wildcard entries in one policy",
-    wildcardCount,
+    listWildcardEntries(reserved).length,
     policyLimits.wildcardEntriesPerPolicy,
   );
-  const policy = { namespace, ...overrides, reserved: entryList.join("\n") };
-  return { policy, entryCount: entries.size };
+  return { namespace, ...overrides, reserved };
 }
 
 const getInheritedPolicy = (cache: PolicyCache, namespace: string) =>
@@ -125,18 +137,32 @@ function validateLengths(cache: PolicyCache, policy: StoredPolicy): void {
   }
 }
 
-function validateTotals(
-  { storedPolicies }: PolicyCache,
-  changes: { policy: StoredPolicy; entryCount: number }[],
-): void {
+function getTextLength(policy: StoredPolicy | undefined): number {
+  if (!policy) return 0;
+  const { namespace, pattern, patternMessage, reserved } = policy;
+  return (
+    namespace.length + (pattern?.length ?? 0) + (patternMessage?.length ?? 0) + reserved.length
+  );
+}
+
+/** A database or an export can already exceed these limits, so only growth is refused. */
+function validateTextLength({ storedPolicies }: PolicyCache, policy: StoredPolicy): void {
+  const length = getTextLength(policy);
+  let totalLength = length - getTextLength(storedPolicies.get(policy.namespace));
+  if (totalLength <= 0 || isEmptyPolicy(policy)) return;
+  for (const other of storedPolicies.values()) totalLength += getTextLength(other);
+  assertWithinLimit("characters in one policy", length, policyLimits.lengthPerPolicy);
+  assertWithinLimit("characters in all policies", totalLength, policyLimits.totalLength);
+}
+
+function validateTotals({ storedPolicies }: PolicyCache, policies: StoredPolicy[]): void {
   let policyCount = storedPolicies.size;
   let totalEntryCount = 0;
-  for (const { reservedList } of storedPolicies.values())
-    totalEntryCount += reservedList.entries.length;
-  for (const { policy, entryCount } of changes) {
+  for (const { entryCount } of storedPolicies.values()) totalEntryCount += entryCount;
+  for (const policy of policies) {
     const previous = storedPolicies.get(policy.namespace);
     policyCount += Number(!isEmptyPolicy(policy)) - Number(previous !== undefined);
-    totalEntryCount += entryCount - (previous?.reservedList.entries.length ?? 0);
+    totalEntryCount += countEntries(policy.reserved) - (previous?.entryCount ?? 0);
   }
   assertWithinLimit("stored policies", policyCount, policyLimits.policies);
   assertWithinLimit("entries in all policies", totalEntryCount, policyLimits.totalEntries);
@@ -145,8 +171,8 @@ function validateTotals(
 function describePolicy(cache: PolicyCache, namespace: string): PolicyDescription {
   const { pattern, patternMessage, minLength, maxLength, refuseProfanity } =
     cache.getPolicy(namespace);
-  const entryLists = [...new Set([allNamespaces, namespace])].map(
-    (name) => cache.storedPolicies.get(name)?.reservedList.entries ?? [],
+  const entryTexts = [...new Set([allNamespaces, namespace])].map(
+    (name) => cache.storedPolicies.get(name)?.reserved ?? "",
   );
   return {
     pattern,
@@ -156,7 +182,7 @@ function describePolicy(cache: PolicyCache, namespace: string): PolicyDescriptio
     refuseProfanity,
     // Lazy, because the public query must not cost time in proportion to the list.
     get reserved() {
-      return [...new Set(entryLists.flat())];
+      return [...new Set(entryTexts.flatMap(listEntries))];
     },
   };
 }
@@ -170,10 +196,11 @@ export function createPolicyService(cache: PolicyCache, boundNamespace?: string)
     async updatePolicy(input) {
       const update = parseUpdate({ ...input, namespace: boundNamespace ?? input.namespace });
       await cache.writePolicies(async () => {
-        const change = await computePolicy(cache, update);
-        validateLengths(cache, change.policy);
-        validateTotals(cache, [change]);
-        return [change.policy];
+        const policy = await computePolicy(cache, update, isValidEntry);
+        validateLengths(cache, policy);
+        validateTotals(cache, [policy]);
+        validateTextLength(cache, policy);
+        return [policy];
       });
       return describePolicy(cache, update.namespace);
     },
@@ -183,13 +210,16 @@ export function createPolicyService(cache: PolicyCache, boundNamespace?: string)
 /** Replaces the policies of the namespaces in `inputs`, whatever settings they were stored under. */
 export function restorePolicies(cache: PolicyCache, inputs: UpdatePolicyInput[]): Promise<void> {
   const updates = new Map(
-    inputs.map((input) => [input.namespace ?? "", parseUpdate({ ...input, reset: true })]),
+    inputs.map((input) => [
+      input.namespace ?? "",
+      parseUpdate({ ...input, reset: true }, restoreFields),
+    ]),
   );
   return cache.writePolicies(async () => {
-    const changes = await Array.fromAsync(updates.values(), (update) =>
-      computePolicy(cache, update, true),
+    const policies = await Array.fromAsync(updates.values(), (update) =>
+      computePolicy(cache, update, isWellFormedEntry),
     );
-    validateTotals(cache, changes);
-    return changes.map((change) => change.policy);
+    validateTotals(cache, policies);
+    return policies;
   });
 }

@@ -1,9 +1,15 @@
 import { expect, test } from "@jest/globals";
 import * as fc from "fast-check";
 import { SetupError } from "../../src/errors.ts";
-import { compilePattern } from "../../src/config/pattern.ts";
+import { validatePattern } from "../../src/config/pattern.ts";
+import { matchesPattern } from "../../src/policy/patternMatcher.ts";
 import { createPolicy } from "../../src/policy/policy.ts";
 import { generateCandidates } from "../../src/policy/suggestions.ts";
+
+function compilePattern(pattern) {
+  validatePattern(pattern);
+  return (name) => matchesPattern(pattern, name);
+}
 
 const getReason = (options, name) =>
   createPolicy(options).validateUsername(name).refusal?.reason ?? null;
@@ -17,13 +23,75 @@ test.each([
   /^(?!a$|b_)(?:[(|)]|\w)+$/,
   /^[\p{Script=Latin}\p{Nd}]+$/u,
   /^[a$]+\$$/,
+  /^[a-z[0-9]]+$/v,
+  /^[\w--[b\d]]+$/iv,
+  /^[\w[\]]+$/u,
+  /^[+--a]+$/u,
+  /^(?i:[\w--[a]])[\w--[a]]*$/v,
 ])("the pasted literal %s agrees with JavaScript", async (regexp) => {
-  const matchesPattern = compilePattern(String(regexp));
+  const matchesName = compilePattern(String(regexp));
   const names = fc.string({ unit: fc.constantFrom(..."aabbA1_.-$é".split("")), maxLength: 7 });
   await fc.assert(
-    fc.property(names, (name) => matchesPattern(name) === regexp.test(name)),
+    fc.property(names, (name) => matchesName(name) === regexp.test(name)),
     { seed: 1, numRuns: 2_000 },
   );
+});
+
+const joinParts = (...parts) =>
+  fc
+    .tuple(...parts.map((part) => (typeof part === "string" ? fc.constant(part) : part)))
+    .map((texts) => texts.join(""));
+const repeatParts = (part) => fc.array(part, { minLength: 1, maxLength: 3 }).map((x) => x.join(""));
+const chooseWord = (text) => fc.constantFrom(...text.split(" "));
+
+const operand = fc.oneof(
+  chooseWord(String.raw`a B é _ \. \- \[ \] \x20 \u0436 \u{10400} \d \w \W \s \S`),
+  chooseWord(String.raw`\p{L} \p{Lu} \P{Ll} \p{ASCII} \P{ASCII} \p{sc=Latn} \p{Script=Cyrillic}`),
+  chooseWord(String.raw`\p{scx=Hira} \p{Letter} \p{gc=Nd} \p{Alphabetic} \p{Lowercase}`),
+);
+const { characterClass } = fc.letrec((tie) => ({
+  setOperand: fc.oneof({ maxDepth: 2 }, operand, tie("characterClass")),
+  characterClass: joinParts(
+    chooseWord("[ [ [^"),
+    fc.oneof(
+      repeatParts(fc.oneof(tie("setOperand"), chooseWord("a-z A-C 0-9"))),
+      joinParts(tie("setOperand"), chooseWord("-- &&"), tie("setOperand")),
+    ),
+    "]",
+  ),
+}));
+const term = joinParts(
+  fc.oneof(
+    characterClass,
+    operand.filter((text) => text !== "\\-"),
+  ),
+  fc.constantFrom("", "+", "*", "?", "{1,2}"),
+);
+const generatedSource = joinParts(
+  fc.oneof(fc.constant(""), joinParts(chooseWord("(?= (?!"), term, ")")),
+  repeatParts(fc.oneof(term, joinParts("(?:", term, "|", term, ")"))),
+);
+
+test("a generated pattern agrees with JavaScript", async () => {
+  const name = fc.string({
+    unit: fc.constantFrom(...Array.from("aAbBeéÉжЖあー李𐐀𐐨1٣_.-[]& ")),
+    maxLength: 3,
+  });
+  let matchCount = 0;
+  const property = fc.property(
+    generatedSource,
+    fc.constantFrom("", "i"),
+    fc.array(name, { minLength: 60, maxLength: 60 }),
+    (source, flag, names) => {
+      const regexp = new RegExp(`^(?:${source})$`, `${flag}v`);
+      const expected = names.filter((text) => regexp.test(text));
+      const pattern = flag ? `/${source}/${flag}` : source;
+      expect(names.filter((text) => matchesPattern(pattern, text))).toEqual(expected);
+      matchCount += expected.length;
+    },
+  );
+  await fc.assert(property, { seed: 1, numRuns: 300 });
+  expect(matchCount).toBeGreaterThan(1_000);
 });
 
 test.each(["[a-z]+", "^[a-z]+$", String.raw`\A[a-z]+\z`, String.raw`^[a-z]+\Z`, "ann|[a-z]+"])(
@@ -36,6 +104,14 @@ test.each(["[a-z]+", "^[a-z]+$", String.raw`\A[a-z]+\z`, String.raw`^[a-z]+\Z`, 
 test.each([
   [String.raw`\A[a-z]+\Z|\A\d+\Z`, "ann", "annZ"],
   [String.raw`(?!admin\Z)\w+`, "admins", "admin"],
+  ["[a-z[0-9]]+", "ann1", "a]"],
+  ["[[a-z]--[aeiou]]+", "nth", "ann"],
+  ["[[a-z]&&[^aeiou]]+", "nth", "ann"],
+  [String.raw`[\w--_]+`, "ann", "a@_"],
+  [String.raw`\p{ASCII}+`, "ann!", "é"],
+  [String.raw`[\p{sc=Latn}-]+`, "é-a", "ж"],
+  [String.raw`[[:alpha:]\s]+`, "ann lee", "a]"],
+  [String.raw`[[]\w+\]`, "[ann]", "ann"],
   ["[a-z]{,4}", "ann", "a{,4}"],
   ["^(?i)[a-z]+(?<!bot)$", "Ann", "annBOT"],
   ["[[:alpha:]|(]+(?<!x)", "a|(", "ax"],
@@ -49,7 +125,12 @@ test.each([
   ["a)(b", /pattern must be/],
   [String.raw`(a)\1`, /backreferences are not supported/],
   ["a(?=b)b", /a lookahead must be first/],
-  ["/^[a-z]+$/v", /the flag v is not supported/],
+  ["[a-z[0-9]_-]+", /a character class is ambiguous/],
+  ["[[:alpha:][0-9]]+", /a character class is ambiguous/],
+  ["[]a-z]+", /a character class is ambiguous/],
+  [String.raw`[\q{ab}[c]]`, /the escape \\q is not supported/],
+  [String.raw`\p{Lettre}`, /Lettre/],
+  [String.raw`[.-\p{ASCII}]`, /invalid escape/],
   ["/[a-z] +/ix", /the flag x is not supported/],
   [String.raw`\h+`, /the escape \\h is not supported/],
   [String.raw`[\h_]+`, /the escape \\h is not supported/],
@@ -98,13 +179,13 @@ test.each([
   ["ascii", "_why", null],
   ["ascii", "1234", null],
   ["ascii", "a..b@c+d", null],
-  ["ascii", "ann lee", "PATTERN_MISMATCH"],
+  ["ascii", "ann lee", null],
   ["ascii", "renée", "PATTERN_MISMATCH"],
   ["ascii", "\u212aelvin", "PATTERN_MISMATCH"],
   ["ascii", "a", "TOO_SHORT"],
   ["ascii", "admin", "RESERVED"],
   ["unicode", "_renée@1", null],
-  ["unicode", "ann lee", "PATTERN_MISMATCH"],
+  ["unicode", "ann lee", null],
   ["unicode", "ann😀", "PATTERN_MISMATCH"],
   ["unicode", "@annд", "MIXED_SCRIPTS"],
   ["unicode", "@שלום", "MIXED_DIRECTIONS"],

@@ -1,6 +1,6 @@
 import { expect, jest, test } from "@jest/globals";
 import { SetupError } from "../../src/errors.ts";
-import { EntryMatcher } from "../../src/policy/entryMatcher.ts";
+import { NameTable } from "../../src/policy/nameTable.ts";
 import { compilePolicy, createPolicy } from "../../src/policy/policy.ts";
 import { staffWords } from "../../src/policy/builtInReserved.ts";
 import { registerCleanup } from "../harness/cleanup.ts";
@@ -11,7 +11,7 @@ const getRefusalCode = (name, options = {}) =>
 test("a policy that inherits an allowlist does not index the built-in names again", () => {
   const inherited = createPolicy({ reserved: ["!login"] });
   inherited.validateUsername("marigold");
-  const addEntry = jest.spyOn(EntryMatcher.prototype, "add");
+  const addEntry = jest.spyOn(NameTable.prototype, "add");
   registerCleanup(() => addEntry.mockRestore());
   compilePolicy({ ...inherited, minLength: 4 }).validateUsername("marigold");
   expect(addEntry).not.toHaveBeenCalled();
@@ -74,9 +74,7 @@ test.each([
   "Acme Corp",
   '"quoted"',
   "mod?",
-  ".htaccess",
-  "acme--*",
-  "404",
+  ".*acme",
   "p\u0435ter",
   "!",
   "!two words",
@@ -90,6 +88,14 @@ test.each(["admin.*", "*support*", "*", "*_1", "1*", "x", "Ärzte", "*علي*", 
   "the entry %j is valid under any settings",
   (line) => {
     expect(() => createPolicy({ reserved: [line] })).not.toThrow();
+  },
+);
+
+test.each(["404", ".htaccess", "acme--*", "__proto__"])(
+  "the entry %j is accepted, and reserved in a policy whose pattern admits it",
+  (line) => {
+    const policy = compilePolicy({ ...createPolicy({ reserved: [line] }), pattern: ".+" });
+    expect(policy.validateUsername(line).refusal?.code).toBe("RESERVED");
   },
 );
 

@@ -1,7 +1,11 @@
 import { describe, expect, jest, test } from "@jest/globals";
 import { createPolicy } from "../../src/policy/policy.ts";
 import { PolicyCache } from "../../src/registry/policyCache.ts";
-import { createPolicyService, policyLimits } from "../../src/registry/policyService.ts";
+import {
+  createPolicyService,
+  policyLimits,
+  restorePolicies,
+} from "../../src/registry/policyService.ts";
 import { openStore } from "../../src/storage/open.ts";
 import { registerCleanup } from "../harness/cleanup.ts";
 import { describeEachDatabase } from "../harness/databases.ts";
@@ -127,6 +131,7 @@ describeEachDatabase("updatePolicy", (createDatabase) => {
     [{ minLength: 0 }, "minLength must be an integer from 1 to 255"],
     [{ minLength: 31 }, "minLength (31) would exceed maxLength (30)"],
     [{ addReserved: ["acme", "Acme Corp"] }, 'addReserved[1] ("Acme Corp")'],
+    [{ pattern: "[a-z]+", addReserved: ["acme,globex"] }, 'addReserved[0] ("acme,globex")'],
     [{ namespace: "n".repeat(129) }, "128"],
     [{ addReserved: createEntries(1_001, "*") }, "1001 wildcard entries in one policy"],
   ])("refuses invalid input %# and stores nothing", async (input, message) => {
@@ -165,6 +170,39 @@ describeEachDatabase("updatePolicy", (createDatabase) => {
       const { reserved } = await updatePolicy({ removeReserved: ["one"], addReserved: ["two"] });
       expect(reserved).toEqual(["two"]);
     });
+  });
+
+  describe.each([
+    ["lengthPerPolicy", "17 characters in one policy; the limit is 10"],
+    ["totalLength", "17 characters in all policies; the limit is 10"],
+  ])("beyond policyLimits.%s", (limitName, message) => {
+    async function openOverfilledCache() {
+      const property = jest.replaceProperty(policyLimits, limitName, 10);
+      registerCleanup(() => property.restore());
+      const opened = await openCache(await createDatabase());
+      await restorePolicies(opened.cache, [
+        { namespace: "a", addReserved: ["acme", "globex", "ab"] },
+      ]);
+      return opened;
+    }
+
+    test("refuses an update that adds text", async () => {
+      const { updatePolicy } = await openOverfilledCache();
+      await expect(updatePolicy({ namespace: "a", pattern: ".+" })).rejects.toThrow(message);
+    });
+
+    test("accepts an update that removes text", async () => {
+      const { updatePolicy } = await openOverfilledCache();
+      const { reserved } = await updatePolicy({ namespace: "a", removeReserved: ["ab"] });
+      expect(reserved).toEqual(["acme", "globex"]);
+    });
+  });
+
+  test("keeps a restored pattern and entry that it would refuse as new ones", async () => {
+    const { cache, updatePolicy, getReason } = await openCache(await createDatabase());
+    await restorePolicies(cache, [{ pattern: "[a-z[0-9]_-]+", addReserved: ["^acme"] }]);
+    expect(await updatePolicy({ minLength: 2 })).toMatchObject({ reserved: ["^acme"] });
+    expect(getReason("", "a_-]")).toBeNull();
   });
 
   test("with reset deletes only that policy, among more than a page of them", async () => {

@@ -9,6 +9,9 @@ const getSuggestions = (input, policy = ascii) => [...generateCandidates(input, 
 
 test.each([
   ["José García", ["Jose.Garcia", "Jose_Garcia", "Jose-Garcia", "JoseGarcia"]],
+  ["Shi Ting", ["Shi.Ting", "Shi_Ting", "Shi-Ting", "ShiTing"]],
+  ["Koenig Gerhard", ["Koenig.Gerhard"]],
+  ["ｋｅｎｊｉ", ["kenji"]],
   ["alice", ["alice1", "alice2"]],
   ["nora_haddad", ["nora.haddad", "nora-haddad", "norahaddad", "nora_haddad1"]],
   ["AnnLee", ["Ann.Lee", "Ann_Lee"]],
@@ -82,10 +85,9 @@ test.each([{}, { alphabet: "unicode" }, { minLength: 20 }, { minLength: 4, maxLe
     const policy = createPolicy(options);
     function hasValidSuggestions(input) {
       const results = getSuggestions(input, policy).map((name) => policy.validateUsername(name));
-      const keys = new Set(
-        [input, ...results.map(({ key }) => key)].map((name) => policy.validateUsername(name).key),
-      );
-      const isDistinct = keys.size === results.length + 1;
+      const validInputs = [policy.validateUsername(input)].filter(({ refusal }) => !refusal);
+      const keys = [...validInputs, ...results].map(({ key }) => key);
+      const isDistinct = new Set(keys).size === keys.length;
       return (
         isDistinct &&
         results.length >= 10 &&
@@ -149,6 +151,15 @@ test.each([
 
 test("truncation never produces an obscenity", () => {
   expect(getSuggestions("analyst", createPolicy({ maxLength: 4 }))).not.toContain("anal");
+});
+
+test.each([
+  ["[a-z0-9_]+", "Marigold", "marigold"],
+  ["[a-z0-9_]+", "marigold", "marigold1"],
+  ["[A-Z]+", "Marigold", "MARIGOLD"],
+  [String.raw`\p{Lu}\p{Ll}+`, "josé", "José"],
+])("under the pattern %s, the first suggestion for %s is %s", (pattern, input, expected) => {
+  expect(getSuggestions(input, createPolicy({ alphabet: "unicode", pattern }))[0]).toBe(expected);
 });
 
 test("a mention keyword stays in a suggestion", () => {

@@ -1,0 +1,62 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "@jest/globals";
+import { policyOptions } from "../../src/config/options.ts";
+import { parseOptions } from "../../src/config/parseOptions.ts";
+import { createPolicy } from "../../src/policy/policy.ts";
+import { createTempDirectory } from "../harness/cleanup.ts";
+
+/** Returns which of `names` are reserved under the file `text`. */
+function listReservedNames(text, pattern, names = ["acme", "globex", "initech", "marigold"]) {
+  const baseDirectory = createTempDirectory();
+  writeFileSync(join(baseDirectory, "reserved"), text);
+  const source = { label: "DIBS_RESERVED_FILE", text: "reserved", baseDirectory };
+  const policy = createPolicy(parseOptions(policyOptions, { pattern }, { reserved: source }));
+  return names.filter((name) => policy.validateUsername(name).refusal?.code === "RESERVED");
+}
+
+const entries = ["acme", "globex", "init*"];
+
+describe.each([undefined, "[a-z0-9_]+", ".+"])("with the pattern %s", (pattern) => {
+  test.each([
+    ["lines", "# brands, and others\nacme # the company\r\n\rglobex\ninit*\n"],
+    ["a JSON array", JSON.stringify(entries)],
+    ["indented JSON with a number", `\ufeff${JSON.stringify([404, ...entries], null, 2)}\n`],
+    ["one line with commas", "acme,globex,init*"],
+    ["one line with commas and spaces", "# brands\nacme, globex, init*,\n"],
+    ["one line with semicolons", "acme;globex;init*\r\n"],
+    ["one line with tabs", "acme\tglobex\tinit*\n"],
+    ["one line of quoted values", `"acme", 'globex', "init*"`],
+    ["a quoted column", '"# brands"\n"acme"\n"globex"\n"init*"\n'],
+    ["a column beside empty ones", ",acme,\n,,\n,globex,\n,init*,\n"],
+    ["lines with names that are invalid anyway", "404\n.htaccess\n__\nxn--*\nacme\nglobex\ninit*"],
+  ])("a file of %s reserves its names", (_, text) => {
+    expect(listReservedNames(text, pattern)).toEqual(["acme", "globex", "initech"]);
+  });
+
+  test.each([
+    ["a table", "\nacme,company\nglobex,rival\n", 'line 2 has several values, ["acme","company"]'],
+    ["a JSON object", '{"reserved": ["acme"]}', "not an array of strings"],
+    ["JSON records", '[{"name": "acme"}]', "not an array of strings"],
+    ["truncated JSON", '["acme", "glo', "JSON"],
+    ["a regular expression", "acme\n.*globex.*\n", 'line 2 (".*globex.*")'],
+    ["typographic quotes", "“acme”\n", 'line 1 ("“acme”")'],
+  ])("%s is an error that names the cause", (_, text, cause) => {
+    expect(() => listReservedNames(text, pattern)).toThrow(cause);
+  });
+});
+
+test.each(["^acme", "@acme", "acme?", "acme globex", "/acme", "acme|globex", "- acme"])(
+  "%j is an error unless the pattern admits its punctuation",
+  (line) => {
+    expect(() => listReservedNames(line, "[a-z0-9_]+")).toThrow(`line 1 (${JSON.stringify(line)})`);
+    expect(listReservedNames(line, ".+", [line])).toEqual([line]);
+  },
+);
+
+test.each([
+  ['"Lee, Ann"\nacme', "Lee, Ann"],
+  ["[bot]*\nacme", "[bot]ann"],
+])("under a pattern that admits it, the file %j reserves %j", (text, name) => {
+  expect(listReservedNames(text, ".+", [name])).toEqual([name]);
+});
