@@ -1,157 +1,131 @@
-import { hash } from "node:crypto";
-import type { AuthContext, BetterAuthPlugin, GenericEndpointContext } from "better-auth";
-import { APIError, createAuthMiddleware } from "better-auth/api";
-import type { UsernameOptions } from "better-auth/plugins/username";
+import type { AuthContext, BetterAuthPlugin, DBAdapter } from "better-auth";
+import { createAuthEndpoint, createAuthMiddleware } from "better-auth/api";
 import { SetupError } from "../../errors.ts";
-import { type Refusal, refusals, toPublicRefusal } from "../../policy/refusal.ts";
-import type { Account } from "./journal.ts";
-import {
-  type ChangeRequest,
-  createUsernameSync,
-  type DibsMethods,
-  recoveryIntervalMs,
-  type UsernameSync,
-} from "./usernameSync.ts";
+import type { DibsMethods } from "./accounts.ts";
+import { markWrite, observeAccountWrites } from "./accountWrites.ts";
+import { checkAvailability, type UsernameAvailability } from "./availability.ts";
+import { createChangeTracker } from "./changeTracker.ts";
+import { type SyncReport, syncUsernames } from "./syncUsernames.ts";
+import { createCircuitBreaker, waitForSettlement } from "./timeouts.ts";
+import { getUsernameOptions } from "./usernameRules.ts";
+import { createSignUpGuard, createWriteGuard, type GuardContext } from "./writeGuard.ts";
+
+export type { SyncReport, UsernameAvailability };
 
 export interface DibsPluginOptions {
   dibs: DibsMethods;
+  /** How long an open transaction waits for Dibs, as for a name that a hook sets. Default 500. */
+  transactionTimeoutMs?: number | undefined;
 }
 
-/** The response of `/is-username-available`. */
-export interface UsernameAvailability {
-  available: boolean;
-  refusal: Refusal | null;
-  suggestions: string[];
+type Endpoint = NonNullable<BetterAuthPlugin["endpoints"]>[string];
+
+export interface DibsPlugin extends Pick<BetterAuthPlugin, "id" | "hooks"> {
+  id: "dibs";
+  init(context: AuthContext): { options: Pick<AuthContext["options"], "databaseHooks"> };
+  endpoints: {
+    syncUsernames: (() => Promise<SyncReport>) & Endpoint;
+    /**
+     * Only a type, which is merged with the username plugin's. TypeScript tries an overload first if
+     * it has a parameter of a literal type.
+     */
+    isUsernameAvailable: ((
+      request: {
+        body: { username: string };
+        headers?: ConstructorParameters<typeof Headers>[0];
+        asResponse?: false;
+        returnHeaders?: false;
+        returnStatus?: false;
+      },
+      _precedence?: null,
+    ) => Promise<UsernameAvailability>) &
+      Endpoint;
+  };
 }
 
-const suggestionCount = 3;
-const takenCodes = new Set(["TAKEN", "HELD", "LOOKALIKE"]);
-
-function getUsernameOptions({ options }: AuthContext): UsernameOptions {
-  const plugin = options.plugins?.find(({ id }) => id === "username");
-  if (!plugin) throw new SetupError("dibsPlugin requires Better Auth's username plugin.");
-  return plugin.options ?? {};
+interface Instance extends GuardContext {
+  createTransactionMethod: ReturnType<typeof observeAccountWrites>;
 }
 
-/** The username plugin's rule, which may be stricter than the policy of Dibs. */
-async function isValidUsername(username: string, options: UsernameOptions): Promise<boolean> {
-  const { minUsernameLength = 3, maxUsernameLength = 30, usernameValidator } = options;
-  if (username.length < minUsernameLength || username.length > maxUsernameLength) return false;
-  return usernameValidator ? usernameValidator(username) : /^[\w.]+$/.test(username);
-}
-
-/** Better Auth does not tell an update hook which account it updates. */
-function getUpdatedAccountId(endpoint: GenericEndpointContext | null): string | undefined {
-  if (endpoint?.path === "/admin/update-user") return String(endpoint.body.userId);
-  return endpoint?.path === "/update-user" ? endpoint.context.session?.user.id : undefined;
-}
+/** Recovery continues in the background, since an unrelated request must not wait for Dibs. */
+const recoveryWaitMs = 250;
 
 /** Keeps the usernames of Better Auth's accounts in Dibs. Use it beside the username plugin. */
-export function dibsPlugin({ dibs }: DibsPluginOptions): BetterAuthPlugin {
-  let sync: UsernameSync;
-  let context: AuthContext;
+export function dibsPlugin({ dibs, transactionTimeoutMs = 500 }: DibsPluginOptions): DibsPlugin {
+  // Several `betterAuth()` calls can share one plugin. Each request has its own copy of the context.
+  const instances = new WeakMap<AuthContext["tables"], Instance>();
+  const getInstance = ({ context }: { context: AuthContext }) => instances.get(context.tables)!;
 
-  function throwUnavailable(error: unknown): never {
-    context.logger.error("Could not reach Dibs.", error);
-    const message = "Usernames cannot be checked right now. Try again shortly.";
-    throw new APIError("SERVICE_UNAVAILABLE", { code: "USERNAME_SERVICE_UNAVAILABLE", message });
-  }
+  // A serverless host runs no timers, so requests start recovery.
+  const recoverIfDue = createAuthMiddleware(async (endpoint) => {
+    const { tracker, auth } = getInstance(endpoint);
+    if (!tracker.isRecoveryDue()) return;
+    const recovery = tracker.recover();
+    auth.runInBackground(recovery);
+    await waitForSettlement(recovery, recoveryWaitMs);
+  });
 
-  async function beginChange(change: ChangeRequest): Promise<void> {
-    const result = await sync.beginChange(change).catch(throwUnavailable);
-    if (!result) return;
-    const refusal = toPublicRefusal(result);
-    const code = takenCodes.has(refusal.code) ? "USERNAME_IS_ALREADY_TAKEN" : "INVALID_USERNAME";
-    throw new APIError("BAD_REQUEST", { code, message: refusal.message, refusal });
-  }
-
-  async function beginCreate(
-    { email, username }: Account,
-    endpoint: GenericEndpointContext | null,
-  ): Promise<void> {
-    if (!username) return;
-    const holder = `sign-up:${hash("sha256", email, "base64url")}`;
-    const selector = { field: "email", value: email } as const;
-    await beginChange({ selector, username, holder, request: endpoint?.context });
-  }
-
-  async function beginUpdate(
-    { username }: Record<string, unknown> & Pick<Account, "username">,
-    endpoint: GenericEndpointContext | null,
-  ): Promise<void> {
-    const id = getUpdatedAccountId(endpoint);
-    if (username === undefined || (!username && !id)) return;
-    const { usernameNormalization: normalize = (name) => name.toLowerCase() } =
-      getUsernameOptions(context);
-    const storedName = username && normalize ? normalize(username) : username;
-    await beginChange({
-      selector: id ? { field: "id", value: id } : { field: "username", value: storedName! },
-      username: storedName || undefined,
-      holder: id,
-      request: endpoint?.context,
+  // A hold made in this hook would remain if a later one threw, so the endpoint's transaction makes it.
+  const guardSignUp = createAuthMiddleware(async (endpoint) => {
+    const instance = getInstance(endpoint);
+    const { adapter, options } = endpoint.context;
+    if (!options.emailAndPassword?.enabled || options.emailAndPassword.disableSignUp) return;
+    const transaction: DBAdapter["transaction"] = instance.createTransactionMethod(() => {
+      endpoint.context.adapter = adapter;
+      return createSignUpGuard(instance, endpoint.body);
     });
-  }
+    endpoint.context.adapter = { ...adapter, transaction };
+  });
 
-  async function beginDelete(
-    { id, username }: Account,
-    endpoint: GenericEndpointContext | null,
-  ): Promise<void> {
-    if (!username) return;
-    await beginChange({ selector: { field: "id", value: id }, request: endpoint?.context });
-  }
+  const extendAvailability = createAuthMiddleware(async (endpoint) => {
+    const { available } = endpoint.context.returned as { available?: boolean };
+    // The username plugin rejected the name's format.
+    if (available === undefined) return;
+    return endpoint.json(await checkAvailability(getInstance(endpoint), endpoint, available));
+  });
 
-  async function checkUsername(username: string, isUnused: boolean): Promise<UsernameAvailability> {
-    const result = await dibs.usernameAvailable(username).catch(throwUnavailable);
-    const refusal = result.refusal ?? (isUnused ? null : refusals.taken);
-    if (!refusal) return { available: true, refusal, suggestions: [] };
-    const options = getUsernameOptions(context);
-    const suggestions: string[] = [];
-    for (const candidate of await dibs.suggestions(username, 10).catch(() => [])) {
-      if (suggestions.length === suggestionCount) break;
-      if (await isValidUsername(candidate, options)) suggestions.push(candidate);
-    }
-    return { available: false, refusal: toPublicRefusal(refusal), suggestions };
-  }
-
-  const after = async (account: Account): Promise<void> => sync.completeAccount(account);
+  const endpoints = {
+    syncUsernames: createAuthEndpoint(
+      { method: "POST", metadata: { SERVER_ONLY: true } },
+      async (endpoint) => {
+        const instance = getInstance(endpoint);
+        await instance.tracker.recover();
+        return syncUsernames(instance);
+      },
+    ),
+  };
 
   return {
     id: "dibs",
-    init(authContext) {
-      context = authContext;
-      getUsernameOptions(context);
-      const { secondaryStorage, verification } = context.options;
+    init(auth) {
+      getUsernameOptions(auth);
+      const { secondaryStorage, verification } = auth.options;
       if (secondaryStorage && !verification?.storeInDatabase) {
         throw new SetupError(
           "With secondaryStorage, dibsPlugin requires verification.storeInDatabase.",
         );
       }
-      sync = createUsernameSync(dibs, context);
-      setInterval(() => void sync.recoverIfDue(), recoveryIntervalMs).unref();
-      const user = {
-        create: { before: beginCreate, after },
-        update: { before: beginUpdate, after },
-        delete: { before: beginDelete, after: ({ id, email }: Account) => after({ id, email }) },
+      const context: GuardContext = {
+        dibs,
+        auth,
+        tracker: createChangeTracker({ dibs, auth }),
+        callInTransaction: createCircuitBreaker(transactionTimeoutMs),
       };
+      const createTransactionMethod = observeAccountWrites(auth.adapter, () =>
+        createWriteGuard(context),
+      );
+      instances.set(auth.tables, { ...context, createTransactionMethod });
+      const user = { create: { before: markWrite }, update: { before: markWrite } };
       return { options: { databaseHooks: { user } } };
     },
+    endpoints: endpoints as unknown as DibsPlugin["endpoints"],
     hooks: {
-      // A serverless host runs no timers, so requests also start recovery.
-      before: [{ matcher: () => true, handler: createAuthMiddleware(() => sync.recoverIfDue()) }],
+      before: [
+        { matcher: () => true, handler: recoverIfDue },
+        { matcher: ({ path }) => path === "/sign-up/email", handler: guardSignUp },
+      ],
       after: [
-        {
-          matcher: () => true,
-          handler: createAuthMiddleware((endpoint) => sync.completeRequest(endpoint.context)),
-        },
-        {
-          matcher: ({ path }) => path === "/is-username-available",
-          handler: createAuthMiddleware(async (endpoint) => {
-            const { available } = endpoint.context.returned as { available?: boolean };
-            // The username plugin rejected the name's format.
-            if (available === undefined) return;
-            return endpoint.json(await checkUsername(endpoint.body.username, available));
-          }),
-        },
+        { matcher: ({ path }) => path === "/is-username-available", handler: extendAvailability },
       ],
     },
   };

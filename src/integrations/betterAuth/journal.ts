@@ -1,37 +1,19 @@
-// Pending username changes, stored in Better Auth's `verification` table so that any instance can
-// complete a change that a crash interrupted.
-import { type AuthContext, getCurrentAdapter } from "better-auth";
+// The username changes that Dibs may not have followed yet. They are stored in Better Auth's
+// `verification` table, so that any instance can complete one that a crash or an outage interrupted.
+import type { DBTransactionAdapter, Where } from "better-auth";
 
-export interface Account {
-  id: string;
-  email: string;
-  username?: string | null | undefined;
-}
-
-/** A write to an account that Dibs has not followed yet. */
 export interface UsernameChange {
-  /** Identifies the account. A new account has no id yet. */
-  selector: { field: keyof Account; value: string };
-  /** Omitted if the account is losing its name. */
-  username?: string | undefined;
-  holdToken?: string | undefined;
+  /** Identifies the account. A new account has no id until it is written. */
+  selector: { field: "id" | "username"; value: string };
+  /** The name that is held, if the account is getting a new one. */
+  username?: string;
+  /** The `externalId` of the hold, with which it can be renewed without its token. */
+  holder?: string;
 }
 
-export interface JournalEntry extends UsernameChange {
+export interface JournalEntry {
   id: string;
-  createdAtMs: number;
-}
-
-export interface Journal {
-  /** Joins the caller's transaction, if there is one. */
-  add(change: UsernameChange): Promise<JournalEntry>;
-  /** The oldest entries. */
-  list(): Promise<JournalEntry[]>;
-  remove(entry: JournalEntry): Promise<void>;
-}
-
-interface VerificationRow {
-  id: string;
+  /** The serialized `UsernameChange`. */
   value: string;
   createdAt: Date;
 }
@@ -42,29 +24,37 @@ const identifier = "dibs-username-change";
 const retentionMs = 365 * 86_400_000;
 const maxListedEntries = 1_000;
 
-function toEntry({ id, value, createdAt }: VerificationRow): JournalEntry {
-  return { ...JSON.parse(value), id, createdAtMs: +createdAt };
+const toWhere = (fields: Record<string, string>): Where[] =>
+  Object.entries({ identifier, ...fields }).map(([field, value]) => ({ field, value }));
+
+export function addEntry(
+  adapter: DBTransactionAdapter,
+  change: UsernameChange,
+): Promise<JournalEntry> {
+  const now = new Date();
+  const expiresAt = new Date(+now + retentionMs);
+  const value = JSON.stringify(change);
+  const data = { identifier, value, expiresAt, createdAt: now, updatedAt: now };
+  return adapter.create<typeof data, JournalEntry>({ model, data });
 }
 
-export function createJournal(adapter: AuthContext["adapter"]): Journal {
-  return {
-    async add(change) {
-      const now = new Date();
-      const expiresAt = new Date(+now + retentionMs);
-      const value = JSON.stringify(change);
-      const data = { identifier, value, expiresAt, createdAt: now, updatedAt: now };
-      const transaction = await getCurrentAdapter(adapter);
-      return toEntry(await transaction.create<typeof data, VerificationRow>({ model, data }));
-    },
-    async list() {
-      const rows = await adapter.findMany<VerificationRow>({
-        model,
-        where: [{ field: "identifier", value: identifier }],
-        sortBy: { field: "createdAt", direction: "asc" },
-        limit: maxListedEntries,
-      });
-      return rows.map(toEntry);
-    },
-    remove: ({ id }) => adapter.delete({ model, where: [{ field: "id", value: id }] }),
-  };
+/** The oldest entries, of all changes or of those equal to `change`. */
+export function listEntries(
+  adapter: DBTransactionAdapter,
+  change?: UsernameChange,
+): Promise<JournalEntry[]> {
+  return adapter.findMany({
+    model,
+    where: toWhere(change ? { value: JSON.stringify(change) } : {}),
+    sortBy: { field: "createdAt", direction: "asc" },
+    limit: maxListedEntries,
+  });
+}
+
+/** Compares the value too, because another row can reuse the id of one that was rolled back. */
+export async function removeEntry(
+  adapter: DBTransactionAdapter,
+  { id, value }: JournalEntry,
+): Promise<void> {
+  await adapter.deleteMany({ model, where: toWhere({ id, value }) });
 }

@@ -5,7 +5,16 @@ import { dibsPlugin } from "../../../src/integrations/betterAuth/index.ts";
 
 export const password = "a-long-password";
 
-/** Better Auth with migrated tables in `database`, a driver connection. */
+export const emailAndPassword = {
+  enabled: true,
+  // The default hash takes 100 ms.
+  password: {
+    hash: async (text) => text,
+    verify: async (input) => input.hash === input.password,
+  },
+};
+
+/** Better Auth with migrated tables in `database`, a driver connection or an adapter. */
 export async function createAuth(dibs, database, options = {}) {
   const config = {
     database,
@@ -13,24 +22,18 @@ export async function createAuth(dibs, database, options = {}) {
     secret: "a-secret-that-only-the-tests-use-0123456789",
     telemetry: { enabled: false },
     logger: { disabled: true },
-    emailAndPassword: {
-      enabled: true,
-      // The default hash takes 100 ms.
-      password: {
-        hash: async (text) => text,
-        verify: async (input) => input.hash === input.password,
-      },
-    },
+    emailAndPassword,
     user: { deleteUser: { enabled: true } },
-    plugins: [username(), admin(), dibsPlugin({ dibs })],
+    plugins: [username(), admin(), dibsPlugin({ dibs, transactionTimeoutMs: 30_000 })],
     ...options,
   };
-  await (await getMigrations(config)).runMigrations();
+  if (typeof database !== "function") await (await getMigrations(config)).runMigrations();
   const auth = betterAuth(config);
 
-  async function post(path, body, cookie = "") {
+  /** Sends a GET if there is no `body`. */
+  async function sendRequest(path, body, cookie = "") {
     const headers = { "content-type": "application/json", origin: config.baseURL, cookie };
-    const init = { method: "POST", headers, body: JSON.stringify(body) };
+    const init = body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers };
     const response = await auth.handler(new Request(`${config.baseURL}/api/auth${path}`, init));
     const cookies = response.headers.getSetCookie().map((value) => value.split(";")[0]);
     const text = await response.text();
@@ -38,6 +41,11 @@ export async function createAuth(dibs, database, options = {}) {
   }
 
   const signUp = (name, email = `${name}@example.com`) =>
-    post("/sign-up/email", { name: "Test", email, password, username: name });
-  return { auth, post, signUp };
+    sendRequest("/sign-up/email", { name: "Test", email, password, username: name });
+  return {
+    auth,
+    post: sendRequest,
+    get: (path, cookie) => sendRequest(path, undefined, cookie),
+    signUp,
+  };
 }

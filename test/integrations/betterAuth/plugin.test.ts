@@ -2,8 +2,10 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { join } from "node:path";
 import { describe, expect, test } from "@jest/globals";
+import { createAuthEndpoint, sessionMiddleware } from "better-auth/api";
+import { username as usernamePlugin } from "better-auth/plugins";
 import Sqlite from "better-sqlite3";
-import pg from "pg";
+import { dibsPlugin } from "../../../src/integrations/betterAuth/index.ts";
 import { connectDibs } from "../../../src/remote/index.ts";
 import { createTempDirectory, registerCleanup } from "../../harness/cleanup.ts";
 import {
@@ -13,19 +15,9 @@ import {
 } from "../../harness/databases.ts";
 import { getRefusalCode, openDibs } from "../../harness/library.ts";
 import { apiKey, runDibs, serveDibs } from "../../harness/service.ts";
-import { createAuth, password } from "./createAuth.ts";
-
-async function createApplication(authOptions = {}, dibsOptions = {}) {
-  const dibs = await openDibs(await createSqliteDatabase(), dibsOptions);
-  return { dibs, ...(await createAuth(dibs, new Sqlite(":memory:"), authOptions)) };
-}
-
-async function createPool() {
-  const { url } = await createPostgresDatabase();
-  const pool = new pg.Pool({ connectionString: url }).on("error", () => {});
-  registerCleanup(() => pool.end());
-  return { url, pool };
-}
+import { waitUntil } from "../../harness/waitUntil.ts";
+import { createApplication, createPool, listJournal } from "./application.ts";
+import { createAuth, emailAndPassword, password } from "./createAuth.ts";
 
 describe("sign-up", () => {
   test("registers the name under the account's id", async () => {
@@ -45,7 +37,7 @@ describe("sign-up", () => {
   test("leaves no journal entry", async () => {
     const { auth, signUp } = await createApplication();
     await signUp("marigold");
-    expect(await (await auth.$context).adapter.findMany({ model: "verification" })).toEqual([]);
+    expect(await listJournal(auth)).toEqual([]);
   });
 
   test("is refused for a reserved name", async () => {
@@ -59,19 +51,6 @@ describe("sign-up", () => {
   test("is refused for a name that only Dibs knows", async () => {
     const { dibs, signUp } = await createApplication();
     await dibs.registerUser({ username: "marigold" });
-    expect((await signUp("marigold")).body.code).toBe("USERNAME_IS_ALREADY_TAKEN");
-  });
-
-  test("is refused when the name is free only between its two attempts to hold it", async () => {
-    const dibs = await openDibs(await createSqliteDatabase());
-    await dibs.registerUser({ username: "marigold" });
-    async function usernameAvailable(username, options) {
-      await dibs.deleteUser({ username });
-      const availability = await dibs.usernameAvailable(username, options);
-      await dibs.registerUser({ username });
-      return availability;
-    }
-    const { signUp } = await createAuth({ ...dibs, usernameAvailable }, new Sqlite(":memory:"));
     expect((await signUp("marigold")).body.code).toBe("USERNAME_IS_ALREADY_TAKEN");
   });
 
@@ -95,6 +74,44 @@ describe("sign-up", () => {
     expect((await signUp("marigold")).status).toBe(500);
     expect((await signUp("marigold")).status).toBe(200);
   });
+
+  test("releases its hold after an unhandled error", async () => {
+    const before = () => Promise.reject(new Error("injected failure"));
+    const { dibs, auth } = await createApplication({
+      databaseHooks: { account: { create: { before } } },
+    });
+    const body = { name: "Test", email: "a@example.com", password, username: "marigold" };
+    await expect(auth.api.signUpEmail({ body })).rejects.toThrow("injected failure");
+    expect(await getRefusalCode(dibs, "marigold")).toBeNull();
+  });
+
+  test.each([{ requireEmailVerification: true }, { autoSignIn: false }])(
+    "does not reveal a registered address under %j",
+    async (options) => {
+      const before = async ({ name }) => ({ data: name === "Test" ? {} : { username: name } });
+      const { dibs, signUp, post } = await createApplication({
+        emailAndPassword: { ...emailAndPassword, ...options },
+        databaseHooks: { user: { create: { before } } },
+      });
+      await signUp("marigold");
+      await dibs.registerUser({ username: "primrose" });
+      async function getStatuses(fields) {
+        const emails = ["marigold@example.com", "unknown@example.com"];
+        const body = { name: "Test", password, ...fields };
+        const responses = emails.map((email) => post("/sign-up/email", { ...body, email }));
+        return (await Promise.all(responses)).map(({ status }) => status);
+      }
+      expect(await getStatuses({ username: "admin" })).toEqual([400, 400]);
+      expect(await getStatuses({ username: "primrose" })).toEqual([400, 400]);
+      expect(await getStatuses({ username: "foxglove", displayUsername: "admin" })).toEqual([
+        400, 400,
+      ]);
+      expect(await getStatuses({ name: "admin" })).toEqual([200, 200]);
+      expect((await post("/sign-in/username", { username: "admin", password })).status).toBe(401);
+      await dibs.close();
+      expect(await getStatuses({ username: "foxglove" })).toEqual([503, 503]);
+    },
+  );
 
   test("returns 503 while Dibs is unavailable", async () => {
     const { dibs, signUp } = await createApplication();
@@ -207,6 +224,56 @@ describe("an existing account", () => {
     expect(await dibs.user({ externalId: userId })).toMatchObject({ username: "primrose" });
   });
 
+  test("saves its own names through a custom endpoint, and an unchanged one in an outage", async () => {
+    const saveProfile = createAuthEndpoint(
+      "/profile",
+      { method: "POST", use: [sessionMiddleware] },
+      ({ context, body }) => context.internalAdapter.updateUser(context.session.user.id, body),
+    );
+    const { dibs, signUp, post } = await createApplication(
+      (dibs) => ({
+        plugins: [
+          usernamePlugin(),
+          dibsPlugin({ dibs }),
+          { id: "profile", endpoints: { saveProfile } },
+        ],
+      }),
+      { cooldownSeconds: 60 },
+    );
+    const { cookie } = await signUp("marigold");
+    for (const username of ["marigold", "primrose", "marigold"]) {
+      expect((await post("/profile", { username }, cookie)).body).toMatchObject({ username });
+    }
+    await dibs.close();
+    const profile = { name: "Changed", username: "marigold" };
+    expect((await post("/profile", profile, cookie)).body).toMatchObject(profile);
+  });
+
+  test("frees a name that the server clears", async () => {
+    const { dibs, auth, signUp } = await createApplication();
+    const { id } = (await signUp("marigold")).body.user;
+    await (await auth.$context).internalAdapter.updateUser(id, { username: null });
+    expect(await getRefusalCode(dibs, "marigold")).toBeNull();
+  });
+
+  test("is refused a name that is free only between two calls to Dibs", async () => {
+    const dibs = await openDibs(await createSqliteDatabase());
+    await dibs.registerUser({ username: "primrose" });
+    async function usernameAvailable(username, options) {
+      await dibs.deleteUser({ username });
+      const availability = await dibs.usernameAvailable(username, options);
+      await dibs.registerUser({ username });
+      return availability;
+    }
+    const { signUp, post } = await createAuth(
+      { ...dibs, usernameAvailable },
+      new Sqlite(":memory:"),
+    );
+    const { cookie } = await signUp("marigold");
+    const { body } = await post("/update-user", { username: "primrose" }, cookie);
+    expect(body.code).toBe("USERNAME_IS_ALREADY_TAKEN");
+  });
+
   test("frees its name when it is deleted", async () => {
     const { dibs, signUp, post } = await createApplication();
     const { cookie } = await signUp("marigold");
@@ -215,7 +282,46 @@ describe("an existing account", () => {
   });
 });
 
+test.each([
+  ["admin", "INVALID_DISPLAY_USERNAME"],
+  [" Primrose ", "INVALID_DISPLAY_USERNAME"],
+  ["MariGold", undefined],
+  ["foxglove", undefined],
+  ["Mari Gold!", undefined],
+])("the displayUsername %j has the error code %s", async (displayUsername, code) => {
+  const { signUp, post } = await createApplication();
+  const { cookie } = await signUp("primrose");
+  const body = { name: "Test", email: "a@example.com", password, username: "marigold" };
+  expect((await post("/sign-up/email", { ...body, displayUsername })).body.code).toBe(code);
+  expect((await post("/update-user", { displayUsername: "PRIMROSE" }, cookie)).status).toBe(200);
+  const update = await post("/update-user", { displayUsername }, (await signUp("tansy")).cookie);
+  expect(update.body.code).toBe(displayUsername === "MariGold" ? "INVALID_DISPLAY_USERNAME" : code);
+});
+
 describe("/is-username-available", () => {
+  test.each([
+    ["John", { pattern: "[a-z0-9_]+" }, true],
+    ["Dick", { profanity: "refuse" }, false],
+  ])("agrees with a sign-up as %s under %j", async (username, dibsOptions, available) => {
+    const { signUp, post } = await createApplication({}, dibsOptions);
+    expect((await post("/is-username-available", { username })).body.available).toBe(available);
+    expect((await signUp(username)).status).toBe(available ? 200 : 400);
+  });
+
+  test("counts an account's own name and cooldown as available only to it", async () => {
+    const { signUp, post } = await createApplication({}, { cooldownSeconds: 60 });
+    const { cookie } = await signUp("marigold");
+    await post("/update-user", { username: "primrose" }, cookie);
+    const other = await signUp("foxglove");
+    for (const username of ["Marigold", "Primrose"]) {
+      const check = async (session) =>
+        (await post("/is-username-available", { username }, session)).body;
+      expect(await check(cookie)).toMatchObject({ available: true });
+      expect(await check(other.cookie)).toMatchObject({ refusal: { code: "TAKEN" } });
+      expect(await check("")).toMatchObject({ refusal: { code: "TAKEN" } });
+    }
+  });
+
   test("reports an available name", async () => {
     const { post } = await createApplication();
     const { body } = await post("/is-username-available", { username: "marigold" });
@@ -248,6 +354,7 @@ test.each([
 
   const { post } = await createAuth(dibs, new Sqlite(path));
   const { body } = await post("/sign-in/username", { username, password });
+  await waitUntil(async () => (await getRefusalCode(dibs, username)) === "TAKEN");
   expect(await dibs.user({ externalId: body.user.id })).toMatchObject({ username });
 });
 

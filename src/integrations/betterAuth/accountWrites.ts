@@ -1,0 +1,108 @@
+// The application's database hooks run after every plugin's, and an update hook is not told which
+// account it updates. So the plugin's hook only marks a write, and it is observed at the adapter.
+import type { DBAdapter, DBTransactionAdapter, Where } from "better-auth";
+import { type Account, findAccount } from "./accounts.ts";
+
+export type AccountFields = Partial<Account>;
+/** Undefined if the write is not in a transaction, or the adapter has none. */
+export type Transaction = DBTransactionAdapter | undefined;
+
+/** Observes one transaction, or one write outside of any. To prevent a write, a method throws. */
+export interface WriteObserver {
+  beforeTransaction?(): Promise<void>;
+  beforeCreate(data: AccountFields, transaction: Transaction): Promise<void>;
+  /** Returns the fields to write. */
+  beforeUpdate(
+    account: Account,
+    update: AccountFields,
+    transaction: Transaction,
+  ): Promise<AccountFields>;
+  beforeDelete(account: Account, transaction: Transaction): Promise<void>;
+  /** Called after the commit or the failure. */
+  complete(): Promise<void>;
+}
+
+type Observe = <Result>(write: (observer: WriteObserver) => Promise<Result>) => Promise<Result>;
+
+const marker = Symbol("dibs.observedWrite");
+
+/** A `before` hook for creations and updates. */
+export const markWrite = async () => ({ data: { [marker]: true } });
+
+/** Returns undefined if the write did not pass through the hooks. */
+function removeMarker(data: object): AccountFields | undefined {
+  const { [marker]: isMarked, ...fields } = data as Record<string | symbol, unknown>;
+  return isMarked ? fields : undefined;
+}
+
+function wrapWrites(target: DBTransactionAdapter, transaction: Transaction, observe: Observe) {
+  const wrapDelete =
+    <Result>(deleteRows: (args: { model: string; where: Where[] }) => Promise<Result>) =>
+    async (args: { model: string; where: Where[] }): Promise<Result> => {
+      const isAccount = args.model === "user" && args.where?.[0]?.field === "id";
+      const account = isAccount && (await findAccount(target, ...args.where));
+      if (!account) return deleteRows(args);
+      return observe(async (observer) => {
+        await observer.beforeDelete(account, transaction);
+        return deleteRows(args);
+      });
+    };
+
+  return {
+    create(args) {
+      const data = removeMarker(args.data);
+      if (!data) return target.create(args);
+      return observe(async (observer) => {
+        await observer.beforeCreate(data, transaction);
+        return target.create({ ...args, data: data as typeof args.data });
+      });
+    },
+    async update(args) {
+      const fields = removeMarker(args.update);
+      const hasName = fields?.username !== undefined || fields?.displayUsername !== undefined;
+      const account = hasName && (await findAccount(target, ...args.where));
+      if (!account) return target.update({ ...args, update: fields ?? args.update });
+      return observe(async (observer) =>
+        target.update({
+          ...args,
+          update: await observer.beforeUpdate(account, fields, transaction),
+        }),
+      );
+    },
+    delete: wrapDelete((args) => target.delete(args)),
+    deleteMany: wrapDelete((args) => target.deleteMany(args)),
+  } satisfies Partial<DBTransactionAdapter>;
+}
+
+/**
+ * Modifies `adapter`, because Better Auth finds its schema check by identity. Returns a factory of
+ * `transaction` methods, for a caller that supplies its own observer.
+ */
+export function observeAccountWrites(adapter: DBAdapter, createObserver: () => WriteObserver) {
+  const original = { ...adapter };
+
+  const createObserve =
+    (create: () => WriteObserver): Observe =>
+    (write) => {
+      const observer = create();
+      return write(observer).finally(() => observer.complete());
+    };
+
+  const createTransactionMethod =
+    (create: () => WriteObserver): DBAdapter["transaction"] =>
+    (run) =>
+      createObserve(create)(async (observer) => {
+        await observer.beforeTransaction?.();
+        return original.transaction((inner) => {
+          // An adapter without transactions passes itself.
+          const transaction = inner === adapter ? undefined : inner;
+          const target = transaction ?? original;
+          return run({ ...target, ...wrapWrites(target, transaction, (write) => write(observer)) });
+        });
+      });
+
+  Object.assign(adapter, wrapWrites(original, undefined, createObserve(createObserver)), {
+    transaction: createTransactionMethod(createObserver),
+  });
+  return createTransactionMethod;
+}
