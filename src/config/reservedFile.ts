@@ -1,13 +1,13 @@
 import * as v from "valibot";
 
-/** A letter or a wildcard after the bracket starts an entry: `[bot]*`. */
-const jsonStart = /^\s*[[{](?![\p{L}*])/u;
+/** An entry can also start with a bracket: `[bot]*`. */
+const jsonStart = /^\s*[[{](?![\p{L}*][^,\n]*(?:\n|$))/u;
 const jsonListSchema = v.array(v.union([v.string(), v.pipe(v.number(), v.toString())]));
 const cellPattern = / *"[^"]*" *(?=[,;\t]|$)|[^,;\t]+/g;
 
 export const removeComment = (line: string): string => line.split("#", 1)[0]!.trim();
 
-/** Returns the values of a line that is not blank, without their delimiters and quotes. */
+/** Returns the values of `line` that are not blank, without their delimiters and quotes. */
 function splitCells(line: string): string[] {
   const cells = removeComment(line.replace(/^"#/, "#")).match(cellPattern) ?? [];
   return cells.flatMap((cell) => cell.trim().replace(/^(["'])(.*)\1$/, "$2") || []);
@@ -18,8 +18,9 @@ function splitCells(line: string): string[] {
  * empty string keeps the position of each blank line. Throws if `text` is another structure.
  */
 export function splitReservedFile(text: string): string[] {
-  if (jsonStart.test(text)) {
-    const { success, output } = v.safeParse(jsonListSchema, JSON.parse(text));
+  const body = text.replace(/^(?:\s*#.*$)*/m, "");
+  if (jsonStart.test(body)) {
+    const { success, output } = v.safeParse(jsonListSchema, JSON.parse(body));
     if (success) return output;
     throw new Error("the JSON is not an array of strings");
   }

@@ -20,6 +20,7 @@ const entries = ["acme", "globex", "init*"];
 describe.each([undefined, "[a-z0-9_]+", ".+"])("with the pattern %s", (pattern) => {
   test.each([
     ["lines", "# brands, and others\nacme # the company\r\n\rglobex\ninit*\n"],
+    ["a JSON array after a comment", `# brands\r\n${JSON.stringify(entries)}`],
     ["a JSON array", JSON.stringify(entries)],
     ["indented JSON with a number", `\ufeff${JSON.stringify([404, ...entries], null, 2)}\n`],
     ["one line with commas", "acme,globex,init*"],
@@ -38,6 +39,7 @@ describe.each([undefined, "[a-z0-9_]+", ".+"])("with the pattern %s", (pattern) 
     ["a table", "\nacme,company\nglobex,rival\n", 'line 2 has several values, ["acme","company"]'],
     ["a JSON object", '{"reserved": ["acme"]}', "not an array of strings"],
     ["JSON records", '[{"name": "acme"}]', "not an array of strings"],
+    ["an array without quotes", "[acme, globex]", "not valid JSON"],
     ["truncated JSON", '["acme", "glo', "JSON"],
     ["a regular expression", "acme\n.*globex.*\n", 'line 2 (".*globex.*")'],
     ["typographic quotes", "“acme”\n", 'line 1 ("“acme”")'],
