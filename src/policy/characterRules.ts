@@ -20,7 +20,7 @@ const invalid = {
   number: createInvalidRefusal("ONLY_DIGITS", "A username cannot be only digits."),
 };
 
-/** The scripts that may share a name: UTS 39, section 5.2, Highly Restrictive. Most common first. */
+/** The scripts that one name can combine: UTS 39, section 5.2, Highly Restrictive. Most common first. */
 const writingSystems = [
   "Latin Han Hiragana Katakana",
   "Latin Han Hangul",

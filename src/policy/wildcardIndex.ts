@@ -21,7 +21,7 @@ export function matchesParts(parts: readonly string[], name: string): boolean {
   return offset <= name.length - last.length;
 }
 
-const bucketsPerEntry = 8;
+const bucketsPerEntry = 4;
 const appendToTrigram = (trigram: number, code: number): number =>
   ((trigram << 10) | (foldCodeIToL(code) & 0x3ff)) & 0x3fffffff;
 
