@@ -113,7 +113,7 @@ export async function createApolloExecutor(resolvers: Resolvers, reportError: Re
     const { status = 200 } = output;
     const response = { status, headers: [...output.headers].flat(), body: output.body.string };
     if (status !== 200) return { response };
-    // GraphQL over HTTP requires an error status without `data`. Apollo gives a persisted query 200.
+    // Apollo rejects a persisted query with 200, but a response without `data` needs an error status.
     if (!execution.result) return { response: { ...response, status: 400 } };
     const contentType = output.headers.get("content-type")!;
     if (!execution.result.errors) return { response, contentType };

@@ -19,7 +19,7 @@ export interface DocumentAnalysis {
   hasMergedFields: boolean;
 }
 
-/** One response path, which any number of selections may share. */
+/** One response path, with the number of selections that merge into it. */
 interface ResponsePathNode {
   depth: number;
   isInsideList: boolean;

@@ -11,4 +11,10 @@ export function declareBetterAuthTests(project) {
       expect(JSON.parse(output)).toMatchObject({ username: "grace" });
     },
   );
+
+  test("the plugins of dibs-client extend Better Auth's types, and accept createDibs", async () => {
+    // Better Auth's own declarations import the types of other runtimes.
+    const flags = ["--noEmit", "--skipLibCheck", "--types", "node"];
+    expect(await project.compileTypeScript("authTypes.mts", ...flags)).toBe("");
+  });
 }
