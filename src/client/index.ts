@@ -86,6 +86,15 @@ function translateRefusal(
   return { code, message: template?.replaceAll("{limit}", String(limit ?? "")) || message };
 }
 
+const idleState: CheckState = { status: "idle", message: "", suggestions: [] };
+
+/** Returns the state of `username` before its response: "idle" if it is blank, or "checking". */
+export function getInitialState(username: string, messages?: Messages): CheckState {
+  return username.trim()
+    ? { status: "checking", message: messages?.checking ?? "Checking…", suggestions: [] }
+    : idleState;
+}
+
 /** Checks a username as it is typed. `onChange` is called only for the latest one. */
 export function createChecker({
   url,
@@ -137,7 +146,8 @@ export function createChecker({
 
   function check(username: string, holdToken?: string): void {
     cancel();
-    if (!username.trim()) return onChange({ status: "idle", message: "", suggestions: [] });
+    const initialState = getInitialState(username, messages);
+    if (initialState.status === "idle") return onChange(initialState);
     const { signal } = (controller = new AbortController());
     timer = setTimeout(async () => {
       const state = await fetchState(
@@ -146,7 +156,7 @@ export function createChecker({
       );
       if (!signal.aborted) onChange(state);
     }, delayMs);
-    onChange({ status: "checking", message: messages?.checking ?? "Checking…", suggestions: [] });
+    onChange(initialState);
   }
 
   return { check, cancel };
@@ -167,11 +177,14 @@ export interface UsernameInputBinding {
   unbind: () => void;
 }
 
+/** These features change a name as it is typed, or mark it as misspelt. */
+const keyboardAttributes = { autocapitalize: "none", autocorrect: "off", spellcheck: "false" };
+
 let messageElementCount = 0;
 
 /**
  * Checks `input` as the user types, and blocks its form while the name is blank or refused. A
- * submission waits for the pending check, and proceeds if that check fails.
+ * submission checks a refused name again, waits for the check, and proceeds if that check fails.
  */
 export function bindUsernameInput(
   input: HTMLInputElement,
@@ -183,15 +196,22 @@ export function bindUsernameInput(
   const checker = createChecker({ ...checkerOptions, onChange: renderState });
   let status: CheckState["status"] = "idle";
   let checkedValue: string | undefined;
-  let isComposing = false;
+  let isValidationSuspended = false;
   let deferredSubmit: SubmitEvent | undefined;
 
   function renderError(message: string): void {
     input.setCustomValidity(message);
     input.ariaInvalid = String(message !== "");
+    // The browser dispatches no "submit" for an invalid form, so a refusal could never be checked
+    // again. While there is an error, `handleSubmit` blocks the form in place of the browser.
+    if (form && (isValidationSuspended || !form.noValidate)) {
+      form.noValidate = isValidationSuspended = message !== "";
+    }
   }
 
   function renderState(state: CheckState): void {
+    // A script may have changed the value during the request.
+    if (input.value !== checkedValue) return check();
     status = state.status;
     renderError(status === "refused" ? state.message : "");
     if (messageElement) {
@@ -203,39 +223,55 @@ export function bindUsernameInput(
     if (!deferredSubmit || status === "checking") return;
     const { submitter } = deferredSubmit;
     deferredSubmit = undefined;
-    form?.requestSubmit(submitter?.isConnected ? submitter : null);
+    if (status === "refused") input.reportValidity();
+    else form?.requestSubmit(submitter?.isConnected ? submitter : null);
   }
 
   function check(): void {
-    // The text of an unfinished IME composition is not yet a name.
-    const value = isComposing ? "" : input.value;
-    if (value === checkedValue || listeners.signal.aborted) return;
-    checkedValue = value;
+    if (input.value === checkedValue || listeners.signal.aborted) return;
+    checkedValue = input.value;
     deferredSubmit = undefined;
-    checker.check(value, holdToken);
+    checker.check(checkedValue, holdToken);
   }
 
-  function setComposing(value: boolean): void {
-    isComposing = value;
+  /** The second check sees the value that the page's own listeners leave. */
+  function checkAroundEvent(): void {
     check();
+    setTimeout(check);
+  }
+
+  /** Returns whether `event` may proceed now. It is repeated if a pending check allows it. */
+  function validateSubmit(event: SubmitEvent): boolean {
+    if (event.submitter?.hasAttribute("formnovalidate")) return true;
+    if (!input.willValidate) return !isValidationSuspended || form!.reportValidity();
+    // The name may have been released since it was refused.
+    if (status === "refused") checkedValue = undefined;
+    check();
+    if (status === "checking") deferredSubmit = event;
+    if (status === "idle") {
+      renderError(checkerOptions.messages?.blank || "Enter a username.");
+      input.reportValidity();
+    }
+    return status === "available" || status === "unknown";
   }
 
   function handleSubmit(event: SubmitEvent): void {
-    if (!input.willValidate || event.submitter?.hasAttribute("formnovalidate")) return;
-    // Also detects a value that was set without an event.
-    setComposing(false);
-    if (status === "available" || status === "unknown") return;
+    if (event.target !== form || validateSubmit(event)) return;
     event.preventDefault();
     // The application's own submit handlers must not run either.
     event.stopImmediatePropagation();
-    if (status === "checking") {
-      deferredSubmit = event;
-      return;
-    }
-    if (status === "idle") renderError(checkerOptions.messages?.blank || "Enter a username.");
-    input.reportValidity();
   }
 
+  function handleReset(): void {
+    // The error of a blank submission must be cleared although the value does not change.
+    if (status === "idle") checkedValue = undefined;
+    // The value is reset after this event.
+    setTimeout(check);
+  }
+
+  for (const [name, value] of Object.entries(keyboardAttributes)) {
+    if (!input.hasAttribute(name)) input.setAttribute(name, value);
+  }
   if (messageElement) {
     messageElement.role ??= "status";
     messageElement.id ||= `dibs-message-${++messageElementCount}`;
@@ -244,13 +280,12 @@ export function bindUsernameInput(
   }
   // Some autofill extensions dispatch only "change". "invalid" may be due to a previous value.
   for (const type of ["input", "change", "invalid"]) {
-    input.addEventListener(type, check, listenerOptions);
+    input.addEventListener(type, checkAroundEvent, listenerOptions);
   }
-  input.addEventListener("compositionstart", () => setComposing(true), listenerOptions);
-  input.addEventListener("compositionend", () => setComposing(false), listenerOptions);
+  // The window's listener precedes the application's. In a shadow tree only the form's is called.
+  addEventListener("submit", handleSubmit, listenerOptions);
   form?.addEventListener("submit", handleSubmit, listenerOptions);
-  // The value is reset after this event.
-  form?.addEventListener("reset", () => setTimeout(check), listenerOptions);
+  form?.addEventListener("reset", handleReset, listenerOptions);
   // After Back, the browser restores the value without an event, and the name may now be taken.
   addEventListener(
     "pageshow",

@@ -1,14 +1,16 @@
 "use client";
 
-import { startTransition, useEffect, useRef, useState } from "react";
+import { useCallback, useEffect, useRef, useState } from "react";
 import {
   bindUsernameInput,
   type CheckState,
   createChecker,
+  getInitialState,
   type Messages,
   type UsernameInputBinding,
   type UsernameInputOptions,
 } from "../client/index.ts";
+import { useInputElement } from "./useInputElement.ts";
 
 export type { CheckState, Messages };
 
@@ -19,36 +21,47 @@ export type UsernameCheck = CheckState & {
   inputRef: (input: HTMLInputElement | null) => void;
 };
 
-const idleState: CheckState = { status: "idle", message: "", suggestions: [] };
-
-/** Returns the state of the check of `username`, which is the value of a controlled input. */
+/** Returns the state of the check of the input's value, or of `username` if there is no input. */
 export function useUsernameCheck(username: string, options: UsernameCheckOptions): UsernameCheck {
-  const [input, inputRef] = useState<HTMLInputElement | null>(null);
-  const [latest, setLatest] = useState<{ username: string; state: CheckState }>();
-  const binding = useRef<UsernameInputBinding>(undefined);
+  const [input, inputRef] = useInputElement();
   // Compared by value, because callers pass a new object on each render.
   const optionsJson = JSON.stringify(options);
+  const argumentsKey = optionsJson + username;
+  const [checkedKey, setCheckedKey] = useState(argumentsKey);
+  const [state, setState] = useState(getInitialState(""));
+  const latestState = useRef(state);
+  const binding = useRef<UsernameInputBinding>(undefined);
+
+  const onChange = useCallback((newState: CheckState): void => {
+    latestState.current = newState;
+    // A render during the "input" event would precede React's own onChange and revert the
+    // keystroke. A transition would wait for every pending Action.
+    setTimeout(() => setState(latestState.current));
+  }, []);
 
   useEffect(() => {
     if (!input) return undefined;
-    binding.current = bindUsernameInput(input, {
-      ...(JSON.parse(optionsJson) as UsernameCheckOptions),
-      // A synchronous render would precede React's own onChange and revert the keystroke.
-      onChange: (state) => startTransition(() => setLatest({ username: input.value, state })),
-    });
+    const parsedOptions = JSON.parse(optionsJson) as UsernameCheckOptions;
+    binding.current = bindUsernameInput(input, { ...parsedOptions, onChange });
     return binding.current.unbind;
-  }, [input, optionsJson]);
+  }, [input, optionsJson, onChange]);
 
   useEffect(() => {
-    if (input) return binding.current?.check();
+    if (input) return undefined;
     const { holdToken, ...checkerOptions } = JSON.parse(optionsJson) as UsernameCheckOptions;
-    const onChange = (state: CheckState): void => setLatest({ username, state });
     const checker = createChecker({ ...checkerOptions, onChange });
     checker.check(username, holdToken);
     return checker.cancel;
-  }, [input, optionsJson, username]);
+  }, [input, optionsJson, username, onChange]);
 
-  // Never return the result for a previous name.
-  const isCurrent = latest && (latest.username === username || latest.state.status === "checking");
-  return { ...(isCurrent ? latest.state : idleState), inputRef };
+  // Any render may have set the input's value, which dispatches no event.
+  useEffect(() => {
+    binding.current?.check();
+    setState(latestState.current);
+    setCheckedKey(argumentsKey);
+  });
+
+  // Until that effect has run, `state` is the result for the previous arguments.
+  const isCurrent = checkedKey === argumentsKey;
+  return { ...(isCurrent ? state : getInitialState(username, options.messages)), inputRef };
 }

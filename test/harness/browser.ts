@@ -61,3 +61,28 @@ export async function expectText(locator, text) {
     throw new Error(`Expected ${text} but found ${actualText}`, { cause: error });
   }
 }
+
+/** Sets the focused input's uncommitted IME text, as an Android keyboard does at each letter. */
+export async function composeText(page, text) {
+  const session = await page.context().newCDPSession(page);
+  const caret = { selectionStart: text.length, selectionEnd: text.length };
+  await session.send("Input.imeSetComposition", { text, ...caret });
+}
+
+/** Presses the mouse on `locator`, and releases it at the same position after `duringPress`. */
+export async function pressDuring(locator, duringPress) {
+  const { mouse } = locator.page();
+  await locator.hover();
+  await mouse.down();
+  await duringPress();
+  await mouse.up();
+}
+
+/** Delays the page's requests to `url` until the returned function is called. */
+export async function pauseRequests(page, url) {
+  const { promise, resolve } = Promise.withResolvers();
+  await page.route(url, (route) => promise.then(() => route.continue()));
+  return resolve;
+}
+
+export const hasFocus = (locator) => locator.evaluate((element) => element.matches(":focus"));

@@ -12,9 +12,18 @@ export const examples = Object.fromEntries(
     .map(([, code]) => [code.split(/\s/)[1], code]),
 );
 
+/** An alias of the built modules under the name `dibs-client`. */
+const clientManifest = {
+  type: "module",
+  exports: { ".": "./dist/client/index.js", "./react": "./dist/react/index.js" },
+};
+
 export function createProject(files) {
   const directory = createTempDirectory();
-  mkdirSync(join(directory, "node_modules"));
+  const clientDirectory = join(directory, "node_modules/dibs-client");
+  mkdirSync(clientDirectory, { recursive: true });
+  symlinkSync(join(root, "dist"), join(clientDirectory, "dist"));
+  writeFileSync(join(clientDirectory, "package.json"), JSON.stringify(clientManifest));
   symlinkSync(root, join(directory, "node_modules/dibs-graphql"));
   for (const name of ["@apollo", "@types", "react", "react-dom"]) {
     symlinkSync(join(root, "node_modules", name), join(directory, "node_modules", name));

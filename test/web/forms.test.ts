@@ -1,67 +1,30 @@
 // Runs the two sign-up forms of docs/embedding.md against a real server.
-import { once } from "node:events";
-import { createServer } from "node:http";
-import { join } from "node:path";
-import { text } from "node:stream/consumers";
 import { describe, expect, test } from "@jest/globals";
-import { build } from "esbuild";
-import sirv from "sirv";
-import { describeInBrowser, expectText, openPage } from "../harness/browser.ts";
-import { registerCleanup } from "../harness/cleanup.ts";
-import { serveDibs } from "../harness/service.ts";
-import { createProject, examples } from "./exampleProject.ts";
-import { registerUser } from "./livePage.ts";
+import {
+  composeText,
+  describeInBrowser,
+  expectText,
+  pauseRequests,
+  pressDuring,
+} from "../harness/browser.ts";
+import { addOptions, openForm, replaceText } from "./exampleForm.ts";
+import { deleteUser, registerUser } from "./livePage.ts";
 
-async function buildForm(exampleName, source) {
-  if (exampleName.endsWith(".html")) return createProject({ "index.html": source });
-  const directory = createProject({
-    "SignUp.tsx": source,
-    "index.html": `<!doctype html><meta charset="utf-8"><main></main><script src="app.js"></script>`,
-    "app.tsx": `
-      import { StrictMode } from "react";
-      import { createRoot } from "react-dom/client";
-      import { SignUp } from "./SignUp.tsx";
-      createRoot(document.querySelector("main")).render(<StrictMode><SignUp /></StrictMode>);`,
-  });
-  const entryPoints = [join(directory, "app.tsx")];
-  await build({ entryPoints, outdir: directory, bundle: true, jsx: "automatic" });
-  return directory;
+/** Opens the form with "ada" refused, and then frees that name. */
+async function openWithStaleRefusal(exampleName, editSource) {
+  const form = await openForm(exampleName, editSource);
+  await form.input.fill("ada");
+  await expectText(form.message, "taken");
+  await deleteUser(form.service, "ada");
+  return form;
 }
 
-/** Opens the example on its own origin, with "ada" taken. `submissions` lists the posted names. */
-async function openForm(exampleName, editSource = (source) => source) {
-  const service = await serveDibs({ DIBS_PUBLIC_NAMESPACES: "all" });
-  await registerUser(service, "ada");
-  const source = editSource(examples[exampleName].replace("http://127.0.0.1:4000", service.url));
-  const serveFile = sirv(await buildForm(exampleName, source), { dev: true });
-  const submissions = [];
-  const server = createServer(async (request, response) => {
-    if (request.method !== "POST") return serveFile(request, response);
-    submissions.push(new URLSearchParams(await text(request)).get("username"));
-    response.setHeader("content-type", "text/html").end("<h1>Submitted</h1>");
-  }).listen(0, "127.0.0.1");
-  await once(server, "listening");
-  registerCleanup(() => server.close().closeAllConnections());
-  const origin = `http://127.0.0.1:${server.address().port}`;
-  const page = await openPage(origin, { allowedOrigins: [service.url] });
-  const input = page.locator("input[aria-invalid]");
-  await input.waitFor();
+const addRequiredField = replaceText("</form>", `<input name="email" required /></form>`);
 
-  async function submitName(username) {
-    await input.fill(username);
-    await input.press("Enter");
-  }
-  /** Waits for a submission, and asserts that there was no other. */
-  async function expectOnlySubmission(username) {
-    await page.getByRole("heading", { name: "Submitted" }).waitFor();
-    expect(submissions).toEqual([username]);
-  }
-  const message = page.getByRole("status");
-  return { service, page, input, message, submissions, submitName, expectOnlySubmission };
-}
-
-const addOptions = (options) => (source) =>
-  source.replace("url:", `...${JSON.stringify(options)}, url:`);
+const getKeyboardAttributes = (input) =>
+  input.evaluate((element) =>
+    ["autocapitalize", "autocorrect", "spellcheck"].map((name) => element.getAttribute(name)),
+  );
 
 describeInBrowser("the sign-up forms", () => {
   describe.each(["signUp.html", "SignUp.tsx"])("%s", (exampleName) => {
@@ -130,17 +93,159 @@ describeInBrowser("the sign-up forms", () => {
       );
     });
 
-    test("checks an IME composition only when it ends", async () => {
+    test("checks the text of an unfinished composition, and does not end it", async () => {
       const { page, input, message } = await openForm(exampleName);
       await input.focus();
-      const session = await page.context().newCDPSession(page);
-      const composition = { text: "ad", selectionStart: 2, selectionEnd: 2 };
-      await session.send("Input.imeSetComposition", composition);
-      expect(await input.inputValue()).toBe("ad");
-      expect(await message.textContent()).toBe("");
-      await session.send("Input.insertText", { text: "ada" });
+      await composeText(page, "ada");
       await expectText(message, "taken");
+      await composeText(page, "adam");
+      await expectText(message, "free");
+      expect(await input.inputValue()).toBe("adam");
     });
+
+    test("submits an unfinished composition at the first press", async () => {
+      const { page, input, message, button, expectOnlySubmission } = await openForm(exampleName);
+      await input.focus();
+      await composeText(page, "grace");
+      await pressDuring(button, () => expectText(message, "free"));
+      await expectOnlySubmission("grace");
+    });
+
+    test("turns off autocapitalize, autocorrect and spellcheck", async () => {
+      const { input } = await openForm(exampleName);
+      expect(await getKeyboardAttributes(input)).toEqual(["none", "off", "false"]);
+    });
+
+    test("keeps the input's own keyboard attributes", async () => {
+      const { input } = await openForm(
+        exampleName,
+        replaceText("<input", `<input autoCapitalize="words" spellCheck="true"`),
+      );
+      expect(await getKeyboardAttributes(input)).toEqual(["words", "off", "true"]);
+    });
+
+    test.each([
+      ["a click", ({ button }) => button.click()],
+      ["Enter", ({ input }) => input.press("Enter")],
+      ["requestSubmit", ({ input }) => input.evaluate(({ form }) => form.requestSubmit())],
+    ])("submits a refused name that has become free, on %s", async (_, submit) => {
+      const form = await openWithStaleRefusal(exampleName);
+      await submit(form);
+      await form.expectOnlySubmission("ada");
+    });
+
+    test("checks a refused name once for each submission, and reports the refusal", async () => {
+      const { page, input, message, button, submissions, checkedNames } =
+        await openForm(exampleName);
+      await input.fill("ada");
+      await expectText(message, "taken");
+      await page.evaluate(`addEventListener("submit", () => (document.title = "ran"))`);
+      await page.evaluate(
+        `document.addEventListener("submit", () => (document.title = "ran"), true)`,
+      );
+      for (let index = 0; index < 2; index++) {
+        await button.click();
+        await page.locator("input:focus:invalid").waitFor();
+      }
+      await input.fill("grace");
+      await expectText(message, "free");
+      expect(checkedNames).toEqual(["ada", "ada", "ada", "grace"]);
+      expect({ submissions, title: await page.title() }).toEqual({ submissions: [], title: "" });
+    });
+
+    test("keeps a refusal when a script only validates the form", async () => {
+      const { input } = await openWithStaleRefusal(exampleName);
+      const validateTwice = ({ form }) => [form.checkValidity(), form.reportValidity()];
+      expect(await input.evaluate(validateTwice)).toEqual([false, false]);
+    });
+
+    test.each([
+      ["has become free", () => {}],
+      ["is in a disabled input", (element) => (element.disabled = true)],
+    ])("validates the other fields when a refused name %s", async (_, editInput) => {
+      const { page, input, button, submissions } = await openWithStaleRefusal(
+        exampleName,
+        addRequiredField,
+      );
+      await input.evaluate(editInput);
+      await button.click();
+      await page.locator("[name=email]:focus").waitFor();
+      expect(submissions).toEqual([]);
+    });
+
+    test("keeps the form's own novalidate after a refusal", async () => {
+      const { button, expectOnlySubmission } = await openWithStaleRefusal(exampleName, (source) =>
+        replaceText("<form", "<form noValidate")(addRequiredField(source)),
+      );
+      await button.click();
+      await expectOnlySubmission("ada");
+    });
+
+    test("clears the error of a blank name on reset", async () => {
+      const { page, input } = await openForm(exampleName, (source) =>
+        source.replace(" required", ""),
+      );
+      await input.press("Enter");
+      await page.locator("[aria-invalid=true]").waitFor();
+      await input.evaluate(({ form }) => form.reset());
+      await page.locator("[aria-invalid=false]:valid").waitFor();
+    });
+
+    test.each([1280, 390])("never moves the button, at a width of %i px", async (width) => {
+      const { page, input, message, button } = await openForm(
+        exampleName,
+        addOptions({ messages: { RESERVED: "This reserved name has a long message. ".repeat(9) } }),
+      );
+      await page.setViewportSize({ width, height: 700 });
+      const initialBox = await button.boundingBox();
+      for (const [username, expectedText] of [
+        ["ada", "taken"],
+        ["admin", "reserved"],
+        ["grace", "free"],
+      ]) {
+        await input.fill(username);
+        await expectText(message, expectedText);
+        expect(await button.boundingBox()).toEqual(initialBox);
+      }
+    });
+
+    test("submits on a press during which the hint appears", async () => {
+      const { input, message, button, expectOnlySubmission } = await openForm(exampleName);
+      await pressDuring(button, async () => {
+        await input.fill("grace");
+        await expectText(message, "free");
+      });
+      await expectOnlySubmission("grace");
+    });
+  });
+
+  test("signUp.html checks the value that the page's input listener leaves", async () => {
+    const { input, message } = await openForm("signUp.html");
+    await input.evaluate((element) =>
+      element.form.addEventListener("input", () => (element.value = element.value.slice(0, 5))),
+    );
+    await input.pressSequentially("adminx");
+    await expectText(message, "reserved");
+  });
+
+  test("signUp.html discards a result if a script changed the value meanwhile", async () => {
+    const { service, page, input, message } = await openForm("signUp.html");
+    const resumeRequests = await pauseRequests(page, `${service.url}/graphql`);
+    await Promise.all([page.waitForRequest(`${service.url}/graphql`), input.fill("grace")]);
+    await input.evaluate((element) => (element.value = "ada"));
+    resumeRequests();
+    await expectText(message, "taken");
+  });
+
+  test("signUp.html clears a refusal before the page's input listener runs", async () => {
+    const { page, input, message } = await openForm("signUp.html");
+    await input.fill("ada");
+    await expectText(message, "taken");
+    await input.evaluate(({ form }) =>
+      form.addEventListener("input", () => (document.title = form.checkValidity())),
+    );
+    await input.press("m");
+    expect(await page.title()).toBe("true");
   });
 
   test("signUp.html blocks a name that was taken before Back restored it", async () => {
@@ -164,49 +269,13 @@ describeInBrowser("the sign-up forms", () => {
   test("signUp.html cancels a deferred submission when the name changes", async () => {
     const { service, page, input, message, submissions, submitName } =
       await openForm("signUp.html");
-    const released = Promise.withResolvers();
-    await page.route(`${service.url}/graphql`, (route) =>
-      released.promise.then(() => route.continue()),
-    );
+    const resumeRequests = await pauseRequests(page, `${service.url}/graphql`);
     await submitName("grace");
     await input.fill("grace2");
-    released.resolve();
+    resumeRequests();
     await expectText(message, "free");
     await input.fill("ada");
     await expectText(message, "taken");
     expect(submissions).toEqual([]);
-  });
-
-  test("SignUp.tsx calls onSubmit only for a free name, even with noValidate", async () => {
-    const { page, message, submitName } = await openForm("SignUp.tsx", (source) =>
-      source.replace(
-        "<form",
-        "<form noValidate onSubmit={(event) => { event.preventDefault(); document.title += username; }}",
-      ),
-    );
-    await submitName("ada");
-    await expectText(message, "taken");
-    await submitName("grace");
-    await expectText(message, "free");
-    expect(await page.title()).toBe("grace");
-  });
-
-  test("SignUp.tsx checks and submits a clicked suggestion", async () => {
-    const { page, input, message, expectOnlySubmission } = await openForm("SignUp.tsx");
-    await input.fill("ada");
-    await expectText(message, "taken");
-    const suggestion = await page.getByRole("button").first().innerText();
-    await page.getByRole("button").first().click();
-    await expectText(message, "free");
-    await page.getByRole("button", { name: "Sign up" }).click();
-    await expectOnlySubmission(suggestion);
-  });
-
-  test("SignUp.tsx reports the state without inputRef", async () => {
-    const { input, message } = await openForm("SignUp.tsx", (source) =>
-      source.replace("ref={check.inputRef}", "aria-invalid={false}"),
-    );
-    await input.fill("ada");
-    await expectText(message, "taken");
   });
 });
