@@ -31,7 +31,7 @@ function renderPage({
   body { font: 1rem/1.5 system-ui; max-width: 24rem; margin: 3rem auto; padding: 0 1rem; }
   input, button { font: inherit; padding: 0.4rem 0.8rem; }
   input { display: block; width: 100%; box-sizing: border-box; }
-  #message { min-height: 1.5em; }
+  .field { display: grid; grid-template-columns: 1fr auto; gap: 0.5rem; align-items: end; }
   #suggestions button { margin: 0 0.5rem 1rem 0; padding: 0 0.4rem; }
   [role="alert"], form:has([aria-invalid="true"]) #message { color: #b00020; }
 </style>
@@ -40,13 +40,16 @@ function renderPage({
   <p>${escapeHtml(description)}</p>
   <p role="alert">${escapeHtml(error)}</p>
   <form method="post" data-check-url="${escapeHtml(checkUrl)}">
-    <label>
-      Username
-      <input name="username" value="${escapeHtml(username)}" autocomplete="username" required />
-    </label>
+    <div class="field">
+      <label>
+        Username
+        <input name="username" value="${escapeHtml(username)}" autocomplete="username" required />
+      </label>
+      <button>${buttonLabel}</button>
+    </div>
+    <!-- These change height, so they follow the button: one that moves during a press loses the click. -->
     <p id="message"></p>
     <div id="suggestions"></div>
-    <button>${buttonLabel}</button>
   </form>
 </main>
 <script type="module" src="/form.js"></script>`;

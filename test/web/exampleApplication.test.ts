@@ -4,7 +4,13 @@ import { once } from "node:events";
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "@jest/globals";
-import { describeInBrowser, expectText, openPage } from "../harness/browser.ts";
+import {
+  describeInBrowser,
+  expectText,
+  hasFocus,
+  openPage,
+  pressDuring,
+} from "../harness/browser.ts";
 import { createTempDirectory, registerCleanup } from "../harness/cleanup.ts";
 import { apiKey } from "../harness/service.ts";
 import { waitUntil } from "../harness/waitUntil.ts";
@@ -97,14 +103,42 @@ test("the example refuses an oversized body", async () => {
 
 describeInBrowser("the example application", () => {
   test("blocks a taken name, and signs up with a suggestion", async () => {
-    const { page, message, submitName, expectSignedInAs } = await openExample();
+    const { page, input, message, submitName, expectSignedInAs } = await openExample();
     await submitName("ada");
     await expectText(message, "taken");
     const suggestionButton = page.locator("#suggestions button").first();
     const suggestion = await suggestionButton.innerText();
     await suggestionButton.click();
+    expect(await hasFocus(input)).toBe(true);
     await page.getByRole("button", { name: "Sign up" }).click();
     await expectSignedInAs(suggestion);
+  });
+
+  test.each([1280, 390])("never moves the button, at a width of %i px", async (width) => {
+    const { page, input, message } = await openExample();
+    await page.setViewportSize({ width, height: 700 });
+    const button = page.getByRole("button", { name: "Sign up" });
+    const initialBox = await button.boundingBox();
+    for (const [username, expectedText] of [
+      ["ada", "taken"],
+      ["a!b", "Use only"],
+      ["grace", "You can use"],
+    ]) {
+      await input.fill(username);
+      await expectText(message, expectedText);
+      expect(await button.boundingBox()).toEqual(initialBox);
+    }
+  });
+
+  test("signs up on a press during which the suggestions disappear", async () => {
+    const { page, input, message, expectSignedInAs } = await openExample();
+    await input.fill("ada");
+    await expectText(message, "taken");
+    await pressDuring(page.getByRole("button", { name: "Sign up" }), async () => {
+      await input.fill("grace");
+      await expectText(message, "You can use");
+    });
+    await expectSignedInAs("grace");
   });
 
   test("displays the refusal of a name that was taken after its check", async () => {

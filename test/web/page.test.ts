@@ -41,6 +41,21 @@ async function openDeleteDialog(service) {
 }
 
 describeInBrowser("the live page", () => {
+  test("never moves the Register button on a phone", async () => {
+    const page = await openUnlockedPage(await serveDibs(), {
+      viewport: { width: 390, height: 800 },
+    });
+    await enterUsername(page, "grace", "That username is free.");
+    const initialBox = await getButton(page, "Register").boundingBox();
+    for (const [username, message] of [
+      ["admin", "reserved"],
+      ["a!b", "Use only"],
+    ]) {
+      await enterUsername(page, username, message);
+      expect(await getButton(page, "Register").boundingBox()).toEqual(initialBox);
+    }
+  });
+
   test.each([
     ["grace", "That username is free.", "Filter", "false"],
     ["admin", "reserved", "Policy", "true"],
