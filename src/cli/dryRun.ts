@@ -41,6 +41,8 @@ export async function openDryRun(
   const targetStore = await openStore({ ...options, canMigrate: false });
   resources.defer(() => targetStore.close());
   const pendingClaims = await computePendingClaims(targetStore);
+  // New users must not be assigned the id of a stored one, whose copy may be added later.
+  await tempStore.claims.advanceIdSequence(await targetStore.claims.readIdSequence());
   for await (const page of iteratePolicies(targetStore.policies)) {
     const { version } = await tempStore.policies.readPolicyState();
     await tempStore.policies.writePolicies(page, version);
@@ -53,9 +55,13 @@ export async function openDryRun(
           targetStore.claims.findClaims(selector),
           tempStore.claims.findClaims(selector),
         ]);
-        return { claims: added.claims.concat(stored.claims, pendingClaims), now: stored.now };
+        // Of two versions of a user, import reads the last.
+        return { claims: stored.claims.concat(pendingClaims, added.claims), now: stored.now };
       },
-      insertUsers: (users) => tempStore.claims.insertUsers(users),
+      async insertUsers(users, replaced = []) {
+        const added = await tempStore.claims.findClaims({ id: replaced.map(({ id }) => id) });
+        await tempStore.claims.insertUsers(users, added.claims);
+      },
       // Expired claims, which are all that import removes, conflict with no row of the temporary store.
       commit: ({ add }) => tempStore.claims.commit({ remove: [], add }),
       advanceIdSequence: (lastId) => tempStore.claims.advanceIdSequence(lastId),

@@ -4,7 +4,12 @@ import { resolve } from "node:path";
 import { addAbortSignal, type Readable } from "node:stream";
 import { getErrorMessage, SetupError } from "../errors.ts";
 import { createPolicy, type PolicyOptions } from "../policy/policy.ts";
-import { type ImportCounts, importRows, type BatchOutcome } from "../registry/importer.ts";
+import {
+  type BatchOutcome,
+  createEmptyOutcome,
+  type ImportCounts,
+  importRows,
+} from "../registry/importer.ts";
 import { type DatabaseOptions, locateDatabase } from "../storage/open.ts";
 import type { ColumnOptions } from "../transfer/columns.ts";
 import { groupByKey } from "../transfer/groupByKey.ts";
@@ -25,6 +30,7 @@ import { waitForShutdownSignal } from "./shutdownSignal.ts";
 export interface ImportFlags extends ColumnOptions {
   encoding: string;
   namespace?: string;
+  null?: string;
   allowOffPolicy?: boolean;
   dryRun?: boolean;
   rejects?: string;
@@ -73,10 +79,13 @@ function validateRejectsPath(rejectsPath: string, input: Stats, database: Databa
 
 const formatCount = (count: number) => count.toLocaleString("en");
 
-function formatSummary({ imported, offPolicy, existing, rejected }: ImportCounts): string {
+function formatSummary(counts: ImportCounts): string {
+  const { imported, offPolicy, existing, externalIdsAdded, rejected } = counts;
+  const addedText =
+    externalIdsAdded > 0 ? ` (${formatCount(externalIdsAdded)} given an externalId)` : "";
   return (
     `${formatCount(imported)} imported (${formatCount(offPolicy)} off policy), ` +
-    `${formatCount(existing)} existing, ${formatCount(rejected)} rejected`
+    `${formatCount(existing)} existing${addedText}, ${formatCount(rejected)} rejected`
   );
 }
 
@@ -102,7 +111,7 @@ export async function runImport(
     ? await openRejectsFile(rejectsPath, resources)
     : writeRejectsToStderr;
 
-  const counts: ImportCounts = { imported: 0, offPolicy: 0, existing: 0, rejected: 0 };
+  const counts: ImportCounts = { ...createEmptyOutcome(), rejected: 0 };
   const progress = createProgressLine();
   function notify(message: string): void {
     progress.clear();
@@ -117,6 +126,10 @@ export async function runImport(
   let invalidDateCount = 0;
   const fileRows = readRows(addAbortSignal(abortController.signal, input.stream), {
     ...formatOptions,
+    nullText: formatOptions.null,
+    allowOffPolicy,
+    isAllowedName: (username, rowNamespace) =>
+      !getPolicy(rowNamespace || namespace || "").validateUsername(username, true).refusal,
     notify,
     onDateError(line, problem) {
       if (++invalidDateCount > maxDateWarnings) return;
@@ -132,10 +145,11 @@ export async function runImport(
   });
   const rows = namespace ? assignNamespace(fileRows, namespace) : fileRows;
   const acceptedRows = allowOffPolicy ? rows : refuseInvalidNames(rows, getPolicy);
-  async function onBatch({ imported, offPolicy, existing, rejected }: BatchOutcome): Promise<void> {
-    counts.imported += imported;
-    counts.offPolicy += offPolicy;
-    counts.existing += existing;
+  async function onBatch({ rejected, ...outcome }: BatchOutcome): Promise<void> {
+    counts.imported += outcome.imported;
+    counts.offPolicy += outcome.offPolicy;
+    counts.existing += outcome.existing;
+    counts.externalIdsAdded += outcome.externalIdsAdded;
     counts.rejected += rejected.length;
     if (rejected.length > 0) {
       if (!rejectsPath) progress.clear();
@@ -149,12 +163,12 @@ export async function runImport(
     const batches = groupByKey(deferRowsWithoutId(acceptedRows));
     await importRows(batches, { target, getPolicy, alwaysCheckConflictsFirst: dryRun, onBatch });
     for await (const rejected of restorer.restoreClaims()) {
-      await onBatch({ imported: 0, offPolicy: 0, existing: 0, rejected });
+      await onBatch({ ...createEmptyOutcome(), rejected });
     }
     progress.clear();
   } catch (error) {
     progress.clear();
-    if (counts.imported > 0 && !dryRun) {
+    if (counts.imported + counts.externalIdsAdded > 0 && !dryRun) {
       console.error(`${formatSummary(counts)} so far. Import the file again to resume.`);
     }
     throw abortController.signal.aborted ? abortController.signal.reason : error;

@@ -1,5 +1,6 @@
 import { getErrorMessage } from "../errors.ts";
 import type { Policy, ValidationResult } from "../policy/policy.ts";
+import type { Claim } from "../storage/claim.ts";
 import type { ClaimQueryResult, ClaimRepository, NewUser } from "../storage/claimRepository.ts";
 import { createClaimSelector } from "../storage/claimSelector.ts";
 import type { SettingsRepository } from "../storage/settingsRepository.ts";
@@ -30,6 +31,8 @@ export interface ImportCounts {
   /** The imported users whose registration would be refused. */
   offPolicy: number;
   existing: number;
+  /** The existing users that had no externalId, and now have their row's. */
+  externalIdsAdded: number;
   rejected: number;
 }
 
@@ -56,8 +59,14 @@ interface Candidate {
   name: ValidationResult;
 }
 
-interface ImportPlan extends Omit<BatchOutcome, "imported"> {
+interface ImportPlan extends BatchOutcome {
   users: NewUser[];
+  /** The stored users of which `users` has a new version. */
+  replaced: Claim[];
+}
+
+export function createEmptyOutcome(): BatchOutcome {
+  return { imported: 0, offPolicy: 0, existing: 0, externalIdsAdded: 0, rejected: [] };
 }
 
 /** Inserts one batch at a time, so the first spelling takes precedence, while it reads the next. */
@@ -69,7 +78,7 @@ export async function importRows(
   let checkConflictsFirst = alwaysCheckConflictsFirst;
 
   async function importBatch(batch: Candidate[], rejected: RejectedRow[]): Promise<void> {
-    const outcome: BatchOutcome = { imported: 0, offPolicy: 0, existing: 0, rejected };
+    const outcome: BatchOutcome = { ...createEmptyOutcome(), rejected };
     await retryWithBisection(
       batch,
       async (candidates) => {
@@ -78,10 +87,11 @@ export async function importRows(
         const plan = isOptimistic
           ? planOptimistically(candidates)
           : await resolveConflicts(target, candidates);
-        if (plan.users.length > 0) await target.claims.insertUsers(plan.users);
-        outcome.imported += plan.users.length;
+        if (plan.users.length > 0) await target.claims.insertUsers(plan.users, plan.replaced);
+        outcome.imported += plan.imported;
         outcome.offPolicy += plan.offPolicy;
         outcome.existing += plan.existing;
+        outcome.externalIdsAdded += plan.externalIdsAdded;
         for (const row of plan.rejected) rejected.push(row);
       },
       ({ row }, error) => {
@@ -167,15 +177,20 @@ function planCandidate(
     row.id !== claim.id &&
     canShareKey(claim.username, name.username);
   const existingClaim =
-    sameKeyClaims.find(({ username }) => username === name.username) ??
+    sameKeyClaims.findLast(({ username }) => username === name.username) ??
     sameKeyClaims.find((claim) => !isDistinctUser(claim));
-  const reason = existingClaim
-    ? getMismatchReason(existingClaim, candidate, claims.now)
-    : (getOwnerReason("externalId", namespaceClaims.getBy("externalId", row.externalId)) ??
-      getOwnerReason("dibsId", claims.getBy("id", row.id)));
+  const hasNewExternalId = row.externalId !== null && row.externalId !== existingClaim?.externalId;
+  const reason =
+    (existingClaim && getMismatchReason(existingClaim, candidate, claims.now)) ??
+    (hasNewExternalId
+      ? getOwnerReason("externalId", namespaceClaims.getBy("externalId", row.externalId))
+      : null) ??
+    (existingClaim ? null : getOwnerReason("dibsId", claims.getBy("id", row.id)));
   if (reason) plan.rejected.push(rejectRow(row, reason));
-  else if (existingClaim) plan.existing++;
-  else if (sameKeyClaims.length > 0) claims.add(addUser(plan, candidate, "key"));
+  else if (existingClaim) {
+    plan.existing++;
+    if (hasNewExternalId) claims.add(addExternalId(plan, candidate, existingClaim));
+  } else if (sameKeyClaims.length > 0) claims.add(addUser(plan, candidate, "key"));
   else
     claims.add(
       addUser(plan, candidate, namespaceClaims.getBy("skeleton", name.skeleton) && "skeleton"),
@@ -194,8 +209,8 @@ function getMismatchReason(
   if (claim.username !== name.username) {
     return `The name is taken, spelled ${JSON.stringify(claim.username)}.`;
   }
-  if (row.externalId !== null && row.externalId !== claim.externalId) {
-    return `The name is taken by a user with ${claim.externalId ? "another" : "no"} externalId.`;
+  if (row.externalId !== null && row.externalId !== (claim.externalId ?? row.externalId)) {
+    return "The name is taken by a user with another externalId.";
   }
   if (row.id !== null && row.id !== claim.id) {
     return "The name is taken by a user with another dibsId.";
@@ -213,12 +228,41 @@ function addUser(plan: ImportPlan, candidate: Candidate, mayShare: NewUser["mayS
   const { externalId, id, createdAt, namespace } = candidate.row;
   const user = { username, key, skeleton, mayShare, externalId, id, createdAt, namespace };
   plan.users.push(user);
+  plan.imported++;
   if (refusal || mayShare) plan.offPolicy++;
   return user;
 }
 
+const isStored = (claim: IndexedClaim): claim is Claim => "heldUntil" in claim;
+
+/** Returns `user` with the row's externalId. The write conflicts if a stored user has since changed. */
+function addExternalId(
+  plan: ImportPlan,
+  { row, name }: Candidate,
+  user: IndexedClaim,
+): IndexedClaim {
+  const { externalId, namespace } = row;
+  plan.externalIdsAdded++;
+  if (!isStored(user)) return Object.assign(user, { externalId });
+  const { id, username, key, createdAt } = user;
+  // The user may already share its key or skeleton with another.
+  const replacement: NewUser = {
+    id,
+    username,
+    key,
+    skeleton: name.skeleton,
+    mayShare: "key",
+    externalId,
+    createdAt,
+    namespace,
+  };
+  plan.replaced.push(user);
+  plan.users.push(replacement);
+  return replacement;
+}
+
 function createEmptyPlan(): ImportPlan {
-  return { offPolicy: 0, existing: 0, rejected: [], users: [] };
+  return { ...createEmptyOutcome(), users: [], replaced: [] };
 }
 
 function rejectRow({ line, rawFields }: RowSource, reason: string): RejectedRow {

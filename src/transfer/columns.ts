@@ -21,6 +21,19 @@ export interface ColumnSelector {
 
 export const foldHeading = (heading: string) => heading.trim().toLowerCase().normalize();
 
+const foldWords = (heading: string) => foldHeading(heading).replace(/[\s_-]/g, "");
+
+/** The likeliest first. */
+const idHeadings = ["id", "userid", "accountid", "uid", "uuid", "guid", "pk"];
+
+/** Returns the heading that probably belongs to the application's own ids. */
+export function findIdHeading(headings: string[]): string | undefined {
+  const [idHeading] = idHeadings.flatMap((expected) =>
+    headings.filter((heading) => foldWords(heading) === expected),
+  );
+  return idHeading;
+}
+
 /** One selector for each field that is read, the username's first. */
 export function createSelectors(options: ColumnOptions): ColumnSelector[] {
   const flags: Partial<Record<UserField, [flag: string, name: string | undefined]>> = {
@@ -33,10 +46,8 @@ export function createSelectors(options: ColumnOptions): ColumnSelector[] {
   return userFields.flatMap((field): ColumnSelector[] => {
     const [flag, name] = flags[field] ?? [];
     if (name === undefined) {
-      const matches = (heading: string) => {
-        const folded = foldHeading(heading);
-        return folded !== usernameHeading && folded.replace(/[\s_-]/g, "") === field.toLowerCase();
-      };
+      const matches = (heading: string) =>
+        foldHeading(heading) !== usernameHeading && foldWords(heading) === field.toLowerCase();
       return [{ field, name: field, flag: undefined, index: undefined, matches }];
     }
     const expected = foldHeading(name);

@@ -1,20 +1,16 @@
 import { SetupError } from "../errors.ts";
 import type { ImportRow, RejectedRow } from "../registry/importer.ts";
-import { type ColumnOptions, createSelectors } from "./columns.ts";
+import { type ColumnOptions, createSelectors, findIdHeading } from "./columns.ts";
 import { decodeText, peekChunks } from "./decode.ts";
 import { isDumpRecord } from "./formats/dumpFormat.ts";
 import { parseJsonLines } from "./formats/jsonLines.ts";
 import { createJsonRowReader, type JsonRecord } from "./formats/jsonRecords.ts";
 import { type Block, maxLineLength, readBlocks } from "./lines.ts";
-import { createTableReader } from "./formats/csvReader.ts";
-import { topRowCount } from "./formats/csvLayout.ts";
-import type { DateErrorHandler } from "./userRecord.ts";
+import { createTableReader, type TableOptions } from "./formats/csvReader.ts";
+import { isNonBlank, topRowCount } from "./formats/csvLayout.ts";
 
-export interface ReadOptions extends ColumnOptions {
+export interface ReadOptions extends ColumnOptions, Omit<TableOptions, "onIgnoredColumns"> {
   encoding: string;
-  /** Receives each assumption made about the format. */
-  notify: (message: string) => void;
-  onDateError: DateErrorHandler;
   /** Receives what `export --all` writes beside users, before the users of the same batch. */
   onDumpRecords: (records: JsonRecord[]) => Promise<void>;
   /** Reads the input again from its start. Absent for a pipe. */
@@ -22,10 +18,18 @@ export interface ReadOptions extends ColumnOptions {
 }
 
 const jsonArrayStart = /^\s*\[\s*([{"\]]|$)/;
+const wrappedArrayStart = /"\s*:\s*\[/;
+
+function createWrappedUsersError(problem: string): SetupError {
+  return new SetupError(
+    `The file is ${problem}. Import reads a JSON array or JSON Lines: ` +
+      "extract the users first, as in `jq .users FILE`.",
+  );
+}
 
 /** The format is detected from the top lines, since standard input has no file name. */
 function detectLineFormat(block: Block): "jsonLines" | "table" | undefined {
-  const top = block.lines.filter((line) => line.trim() !== "").slice(0, topRowCount);
+  const top = block.lines.filter(isNonBlank).slice(0, topRowCount);
   if (top.length === 0) return undefined;
   const getFraction = (pattern: RegExp) =>
     top.filter((line) => pattern.test(line)).length / top.length;
@@ -35,10 +39,7 @@ function detectLineFormat(block: Block): "jsonLines" | "table" | undefined {
     );
   }
   if (/^\s*\{\s*("[^"]*"\s*:\s*\[\s*)?$/.test(top[0]!)) {
-    throw new SetupError(
-      "The file is a JSON object over several lines. Import reads a JSON array or JSON Lines: " +
-        "extract the users first, as in `jq .users FILE`.",
-    );
+    throw createWrappedUsersError("a JSON object over several lines");
   }
   return getFraction(/^\s*\{\s*"/) >= 0.5 ? "jsonLines" : "table";
 }
@@ -78,7 +79,18 @@ export async function* readRows(
   options: ReadOptions,
 ): AsyncGenerator<ImportRow[]> {
   const selectors = createSelectors(options);
-  const readJsonRows = createJsonRowReader(selectors, options.onDateError);
+
+  function onIgnoredColumns(headings: string[]): void {
+    const idHeading = findIdHeading(headings);
+    if (idHeading === undefined || options.externalIdColumn !== undefined) return;
+    const name = JSON.stringify(idHeading);
+    options.notify(
+      `The column ${name} is ignored. To store it as the externalId, now or in a second import, ` +
+        `add --external-id-column ${name}.`,
+    );
+  }
+
+  const readJsonRows = createJsonRowReader(selectors, options.onDateError, onIgnoredColumns);
   let hasDibsIdKey: boolean | undefined;
 
   async function readJsonBatch(records: Iterable<JsonRecord | RejectedRow>): Promise<ImportRow[]> {
@@ -115,8 +127,20 @@ export async function* readRows(
   let readTable;
   for await (const block of readBlocks(chunks)) {
     format ??= detectLineFormat(block);
-    if (format === "jsonLines") yield await readJsonBatch(parseJsonLines(block));
-    if (format === "table")
-      yield (readTable ??= createTableReader(block, selectors, options))(block);
+    if (format === "table") {
+      readTable ??= createTableReader(block, selectors, { ...options, onIgnoredColumns });
+      yield readTable(block);
+    } else if (format === "jsonLines") {
+      const rows = await readJsonBatch(parseJsonLines(block));
+      const isOnlyLine = block.firstLine === 1 && block.isLast && rows.length === 1;
+      if (
+        isOnlyLine &&
+        "reason" in rows[0]! &&
+        wrappedArrayStart.test(block.lines.find(isNonBlank)!)
+      ) {
+        throw createWrappedUsersError("one JSON object that is not a user");
+      }
+      yield rows;
+    }
   }
 }

@@ -50,8 +50,9 @@ describeEachDatabase("import", (createDatabase) => {
       status: 3,
       imported: 3,
       offPolicy: 2,
-      existing: 3,
-      rejected: 9,
+      existing: 4,
+      externalIdsAdded: 1,
+      rejected: 8,
     });
     expect(report.stderr.trim().split("\n")).toEqual([
       'line 6: "Alice", "7": The name is taken by a user with another dibsId.',
@@ -59,7 +60,6 @@ describeEachDatabase("import", (createDatabase) => {
       'line 16: "e": The username is missing.',
       'line 4: "ALICE": The name is taken, spelled "Alice".',
       'line 5: "Alice", "b": The name is taken by a user with another externalId.',
-      'line 7: "bob", "c": The name is taken by a user with no externalId.',
       'line 8: "carol", "a": The externalId belongs to "Alice".',
       'line 12: "Carol": The name is taken, spelled "carol".',
       'line 13: "dave", "d": The externalId belongs to "carol".',

@@ -23,9 +23,13 @@ function importText(text, args) {
 
 test.each(cases)("$file: $why", async (expected) => {
   const result = await importFile(join(fixtureDirectory, expected.file), expected.arguments);
-  const isWorkbook = expected.file.endsWith(".xlsx");
-  expect(result.usernames).toEqual(isWorkbook ? [] : expected.usernames);
-  if (isWorkbook) expect(result.stderr).toMatch(/workbook.*CSV/);
+  expect(result.usernames).toEqual(expected.usernames);
+  if (expected.error) {
+    expect(result).toMatchObject({ status: 1, stderr: expect.stringMatching(expected.error) });
+  }
+  if (expected.namespaces) {
+    expect(result.users.map((user) => user.namespace)).toEqual(expected.namespaces);
+  }
   if (expected.externalIds) {
     expect(result.users.map((user) => user.external_id)).toEqual(expected.externalIds);
   }
@@ -73,7 +77,43 @@ describe("a file of nearly all invalid names", () => {
   });
 });
 
+describe("a single column", () => {
+  test("keeps legacy names that are off policy", async () => {
+    const names = ["al", "admin", "John Doe", "o'brien", "a@b.example", "[TAG]bo", "NULL", "bob"];
+    expect(await importText(names.join("\n"))).toMatchObject({ status: 0, usernames: names });
+  });
+
+  test.each([[["--allow-off-policy"]], [["--pattern", "[a-z_]+"]]])(
+    "keeps a name of punctuation with %j",
+    async (args) => {
+      const result = await importText("___\nalice\n", args);
+      expect(result).toMatchObject({ status: 0, usernames: ["___", "alice"] });
+    },
+  );
+
+  test("stores no rule that the policy refuses only for its length", async () => {
+    expect(await importText("username\n--\nalice\n")).toMatchObject({
+      status: 3,
+      usernames: ["alice"],
+    });
+  });
+
+  test("with a header stores no rule or row count under --allow-off-policy", async () => {
+    const text = " username\n---------\n a@b.example\n(1 row)\n";
+    const result = await importText(text, ["--allow-off-policy"]);
+    expect(result).toMatchObject({ status: 3, usernames: ["a@b.example"] });
+  });
+
+  test("writes a line that is not a name to a rejects file that stores it", async () => {
+    const rejectsPath = join(createTempDirectory(), "rejects.csv");
+    await importText("username\nalice\n-_-\n", ["--rejects", rejectsPath]);
+    const result = await importFile(rejectsPath, ["--allow-off-policy"]);
+    expect(result).toMatchObject({ status: 0, usernames: ["-_-"] });
+  });
+});
+
 test.each([
+  ["an SQL dump", "INSERT INTO users VALUES ('alice $2b$secret');\n"],
   ["extra cells", "username,hash\nalice,x\nbob,$2b$secret,extra\n"],
   ["an unclosed quote", 'username,hash\nalice,x\n"bob,$2b$secret\n'],
   ["a username over several lines", 'username,hash\nalice,x\n"bob,$2b$secret\ncarol",x\n'],

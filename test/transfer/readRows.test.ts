@@ -1,25 +1,11 @@
-import { Readable } from "node:stream";
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "@jest/globals";
 import * as fc from "fast-check";
-import { readRows } from "../../src/transfer/readRows.ts";
 import { userFields } from "../../src/transfer/userRecord.ts";
 import { createRecordWriter } from "../../src/transfer/formats/writeRecords.ts";
-
-async function readContent(content, { chunkBytes = 65_536, ...options } = {}) {
-  const bytes = Buffer.from(content);
-  const chunks = [];
-  for (let offset = 0; offset < bytes.length; offset += chunkBytes) {
-    chunks.push(bytes.subarray(offset, offset + chunkBytes));
-  }
-  const defaults = { column: "username", encoding: "utf-8", notify() {}, onDateError() {} };
-  return (
-    await Array.fromAsync(readRows(Readable.from(chunks), { ...defaults, ...options }))
-  ).flat();
-}
+import { readContent, summarizeRows } from "./readContent.ts";
 
 const getUserFields = (rows) => rows.map(({ username, externalId }) => [username, externalId]);
-const summarizeRows = (rows) => rows.map((row) => [row.line, row.reason ?? row.username]);
 const encodeUtf16 = (text) => Buffer.from(`\uFEFF${text}`, "utf16le");
 
 describe("format variants parse to the same rows", () => {

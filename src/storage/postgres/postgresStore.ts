@@ -68,7 +68,7 @@ function createPostgresStore(url: string, defaultIsolation: string, log: Log): S
       findClaims: (selector, pendingQuery) => findClaims(readClaims, selector, pendingQuery),
       commit: (changes) => commit(pool, changes),
       insertIfUnclaimed: (add, selector, scope) => insertIfUnclaimed(pool, add, selector, scope),
-      insertUsers: (users) => insertUsers(pool, users),
+      insertUsers: (users, replaced = []) => insertUsers(pool, users, replaced),
       updateComputed: (rows) => updateComputed(pool, rows),
       deleteExpired: (now, limit) => deleteExpired(prismaPool, now, limit),
       async readIdSequence() {

@@ -106,8 +106,12 @@ export async function insertIfUnclaimed(
   return rows.length > 0 ? rows : undefined;
 }
 
-export async function insertUsers(pool: pg.Pool, users: NewUser[]): Promise<void> {
-  const { call, values } = createWriteCall(rowLockTimeoutMs.single, [], users);
+export async function insertUsers(
+  pool: pg.Pool,
+  users: NewUser[],
+  replaced: Claim[],
+): Promise<void> {
+  const { call, values } = createWriteCall(rowLockTimeoutMs.single, replaced, users);
   await runInTransaction(pool, bulkQueryTimeoutMs, {
     text: `SELECT count(*) FROM ${call}`,
     values,

@@ -84,10 +84,10 @@ function createSqliteStore(file: DatabaseFile): Store {
       findClaims: (selector, query) =>
         withConnections(({ findClaims }) => findClaims(selector, query)),
       commit: (changes) => call("commit", changes),
-      async insertUsers(users) {
+      async insertUsers(users, replaced = []) {
         // A tiebreaker depends on the rows before it, which a single INSERT cannot read.
-        await (users.some((user) => user.mayShare)
-          ? call("commit", { remove: [], add: users as NewClaim[] })
+        await (replaced.length > 0 || users.some((user) => user.mayShare)
+          ? call("commit", { remove: replaced, add: users as NewClaim[] })
           : call("insertUsers", ...serializeUsers(users)));
       },
       findUsers: (...args) => withConnections(({ userReader }) => userReader.findUsers(...args)),

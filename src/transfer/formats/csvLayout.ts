@@ -24,6 +24,8 @@ export interface TableLayout {
   delimiter: string;
   /** 0 if there is no header. */
   headerLine: number;
+  /** Trimmed. Empty if there is no header. */
+  headings: string[];
   columnCount: number;
   indexes: Partial<Record<UserField, number>>;
   /** The header has every column of `dibs export`, whichever of them are selected. */
@@ -100,7 +102,16 @@ export function findLayout(block: Block, requestedSelectors: ColumnSelector[]): 
     const isDibsExport = createSelectors({ column: "username", namespaceColumn: "none" }).every(
       (selector) => cells.some((cell) => selector.matches(cell)),
     );
-    return { delimiter, headerLine, columnCount: cells.length, indexes, isDibsExport, sampleRows };
+    const headings = cells.map((cell) => cell.trim());
+    return {
+      delimiter,
+      headerLine,
+      headings,
+      columnCount: cells.length,
+      indexes,
+      isDibsExport,
+      sampleRows,
+    };
   }
 
   const split = findSplitSample(samples);
@@ -118,7 +129,15 @@ export function findLayout(block: Block, requestedSelectors: ColumnSelector[]): 
   }
   const indexed = selectors.with(0, { ...username, index: usernameIndex });
   const indexes = resolveIndexes(indexed, columnCount);
-  return { delimiter, headerLine: 0, columnCount, indexes, isDibsExport: false, sampleRows: rows };
+  return {
+    delimiter,
+    headerLine: 0,
+    headings: [],
+    columnCount,
+    indexes,
+    isDibsExport: false,
+    sampleRows: rows,
+  };
 }
 
 function resolveIndexes(

@@ -1,84 +1,81 @@
+import { SetupError } from "../../errors.ts";
 import type { ImportRow } from "../../registry/importer.ts";
-import type { TableRow } from "./csvParser.ts";
 import type { ColumnSelector } from "../columns.ts";
-import { unescapeFormula } from "./formulas.ts";
 import type { Block } from "../lines.ts";
-import { createRowParser, findLayout, isNonBlank, type TableLayout } from "./csvLayout.ts";
-import {
-  type DateErrorHandler,
-  createImportRow,
-  createMalformedRow,
-  type UserField,
-} from "../userRecord.ts";
+import { type DateErrorHandler, createImportRow, createMalformedRow } from "../userRecord.ts";
+import { ambiguousNullPattern, type CellOptions, createCellReader } from "./csvCells.ts";
+import { createRowParser, findLayout, isNonBlank } from "./csvLayout.ts";
+import type { TableRow } from "./csvParser.ts";
+import { isPlausibleName } from "./nameSyntax.ts";
+
+export interface TableOptions extends CellOptions {
+  /** Reads each line of a file with no header as a name, whatever it contains. */
+  allowOffPolicy?: boolean | undefined;
+  /** True if the namespace's policy accepts `username`, or refuses it only as reserved. */
+  isAllowedName: (username: string, namespace: string) => boolean;
+  onDateError: DateErrorHandler;
+  /** Receives the headings of the columns that are not read, if no external id is. */
+  onIgnoredColumns: (headings: string[]) => void;
+}
 
 const singleWordPattern = /^\s*[\p{L}\p{M}\p{N}._@+-]+\s*$/u;
-
-/** Auth0 prefixes every string with an apostrophe, so that no spreadsheet evaluates it. */
-function hasApostrophePrefixes({ sampleRows, indexes }: TableLayout): boolean {
-  const isPrefixed = (cell: string) => /^'.*[^']$/.test(cell.trim());
-  const usernames = sampleRows
-    .map(({ cells }) => cells[indexes.username!] ?? "")
-    .filter(isNonBlank);
-  const prefixedCount = sampleRows.flatMap(({ cells }) => cells.filter(isPrefixed)).length;
-  return prefixedCount > 1 && usernames.every(isPrefixed);
-}
-
-const decimalIntegerPattern = /^\d{1,15}\.0+$/;
-
-/** pandas saves an integer column that has gaps as 1.0, 2.0 and so on. */
-function hasDecimalIntegers({ sampleRows, indexes }: TableLayout, field: UserField): boolean {
-  const index = indexes[field];
-  if (index === undefined) return false;
-  const ids = sampleRows.map(({ cells }) => cells[index]?.trim() ?? "").filter(isNonBlank);
-  return ids.length > 0 && ids.every((id) => decimalIntegerPattern.test(id));
-}
+const valuePattern = /[\p{L}\p{N}]/u;
 
 /** Reads a plain list, CSV or TSV, whose layout is detected from `firstBlock`. */
 export function createTableReader(
   firstBlock: Block,
   selectors: ColumnSelector[],
-  { notify, onDateError }: { notify: (message: string) => void; onDateError: DateErrorHandler },
+  options: TableOptions,
 ): (block: Block) => ImportRow[] {
+  const { notify, isAllowedName, onDateError, nullText, allowOffPolicy } = options;
   const layout = findLayout(firstBlock, selectors);
-  const { delimiter, headerLine, columnCount, indexes, isDibsExport } = layout;
+  const { delimiter, headerLine, headings, columnCount, indexes, sampleRows } = layout;
   const { name: column, index: columnIndex } = selectors[0]!;
   if (headerLine > 1)
     notify(`The header is on line ${headerLine}; the lines above it are skipped.`);
   if (headerLine === 0 && column !== "username" && columnIndex === undefined) {
     notify(`No column is named ${JSON.stringify(column)}, so every line is read as a name.`);
   }
+  if (indexes.externalId === undefined) {
+    const readIndexes = Object.values(indexes);
+    options.onIgnoredColumns(headings.filter((_, index) => !readIndexes.includes(index)));
+  }
   const parseRows = createRowParser(delimiter, columnCount);
-  const isPlainList = headerLine === 0 && columnCount === 1;
-  const isPrefixed = !isDibsExport && hasApostrophePrefixes(layout);
-  if (isPrefixed)
-    notify("Every username starts with an apostrophe, which is removed from each cell.");
-  const decimalFields = (["externalId", "namespace"] as const).filter(
-    (field) => !isDibsExport && hasDecimalIntegers(layout, field),
-  );
-  for (const field of decimalFields)
-    notify(`Every ${field} is an integer followed by .0, which is removed.`);
+  const readCells = createCellReader(layout, options);
+  const usernameHeading = headings[indexes.username!];
+  const acceptsAnyName = layout.isDibsExport || (allowOffPolicy && headerLine === 0);
+  let repeatedHeadingCount = 0;
 
-  function getText(cells: string[], index: number | undefined): string | null | undefined {
-    if (index === undefined) return undefined;
-    const text = cells[index]?.trim();
-    if (!text) return null;
-    if (isDibsExport) return unescapeFormula(text);
-    return isPrefixed && text.startsWith("'") ? text.slice(1) || null : text;
+  /** Where each record labels its own fields, the first one looks like a header. */
+  function assertRealHeader(line: number): void {
+    // Each namespace can have a user who is named like the column.
+    if (indexes.namespace !== undefined || layout.isDibsExport) return;
+    if (line >= firstBlock.firstLine + firstBlock.lines.length || ++repeatedHeadingCount < 2)
+      return;
+    throw new SetupError(
+      `Line ${line} has ${JSON.stringify(usernameHeading)} again, so line ${headerLine} is not a ` +
+        "header. Import reads one user on each row: export the users as CSV.",
+    );
   }
 
-  /** Database tools write a null in these ways. */
-  function getNullableText(cells: string[], index: number | undefined): string | null | undefined {
-    const text = getText(cells, index);
-    return text === "NULL" || text === "\\N" ? null : text;
+  /** A file with no header is a list only if it starts like one. The line may hold a secret. */
+  function assertBelowTopRows(line: number): void {
+    if (headerLine > 0 || line > (sampleRows.at(-1)?.line ?? 0)) return;
+    throw new SetupError(
+      `Line ${line} is not a name, and no column is named ${JSON.stringify(column)}. Choose the ` +
+        "column with --column or, if the file is an SQL dump or a report, export the users as " +
+        "CSV. If every line is a name, add --allow-off-policy.",
+    );
   }
-  // In a Dibs export or a plain list, NULL is a username.
-  const getUsername = isDibsExport || isPlainList ? getText : getNullableText;
 
-  /** Namespaces are compared exactly, so a Dibs export's are not trimmed. */
-  function getNamespace(cells: string[], index: number | undefined): string | null | undefined {
-    if (!isDibsExport || index === undefined) return getNullableText(cells, index);
-    return unescapeFormula(cells[index] ?? "") || null;
-  }
+  /** A bare word, such as Nan or None, is also a name. */
+  const isProbablyNull = (username: string) =>
+    nullText === undefined && ambiguousNullPattern.test(username) && /\W/.test(username);
+
+  /** Any line of any file is a row with one value, so only its text can show that it is a user. */
+  const isSyntax = (username: string, cells: string[]) =>
+    !isPlausibleName(username) &&
+    !cells.some((cell, index) => index !== indexes.username && valuePattern.test(cell));
 
   function readRow(row: TableRow): ImportRow | undefined {
     if (row.line <= headerLine) return undefined;
@@ -94,20 +91,27 @@ export function createTableReader(
       const reason = `The row has 1 cell, not ${columnCount}, and is probably a footer.`;
       return createMalformedRow(line, cells[0]!, reason);
     }
-    const rawFields = {
-      username: getUsername(cells, indexes.username),
-      externalId: getNullableText(cells, indexes.externalId),
-      createdAt: getNullableText(cells, indexes.createdAt),
-      dibsId: getNullableText(cells, indexes.dibsId),
-      namespace: getNamespace(cells, indexes.namespace),
-    };
-    for (const field of decimalFields) {
-      const text = rawFields[field];
-      if (text && decimalIntegerPattern.test(text)) rawFields[field] = text.split(".")[0];
+    const rawFields = readCells(cells, line);
+    const { username, namespace } = rawFields;
+    if (username?.includes("\n")) {
+      const reason = "The username spans several lines. Is a quote misplaced?";
+      return createMalformedRow(line, cells.join(delimiter), reason);
     }
-    if (!rawFields.username?.includes("\n")) return createImportRow(line, rawFields, onDateError);
-    const reason = "The username spans several lines. Is a quote misplaced?";
-    return createMalformedRow(line, cells.join(delimiter), reason);
+    if (username === usernameHeading) {
+      if (cells.every((cell, index) => cell.trim() === (headings[index] ?? ""))) {
+        return { line, rawFields, reason: "The row repeats the header." };
+      }
+      assertRealHeader(line);
+    }
+    if (username && !acceptsAnyName) {
+      const isNull = isProbablyNull(username);
+      if ((isNull || isSyntax(username, cells)) && !isAllowedName(username, namespace ?? "")) {
+        if (isNull) return { line, rawFields, reason: "The username is probably a null." };
+        assertBelowTopRows(line);
+        return { line, rawFields, reason: "The row is probably a rule, a footer or a comment." };
+      }
+    }
+    return createImportRow(line, rawFields, onDateError);
   }
 
   return (block) =>

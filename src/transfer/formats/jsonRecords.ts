@@ -48,6 +48,7 @@ function unwrapExtendedJson(value: unknown): unknown {
 export function createJsonRowReader(
   selectors: ColumnSelector[],
   onDateError: DateErrorHandler,
+  onIgnoredColumns: (keys: string[]) => void,
 ): (records: Iterable<JsonRecord | ImportRow>) => ImportRow[] {
   const usernameColumn = JSON.stringify(selectors[0]!.name);
   // A key that has the full name, dots included, matches as well as a nested one.
@@ -61,6 +62,8 @@ export function createJsonRowReader(
       }),
   });
   const unseen = new Set(selectors.slice(1).filter(({ flag }) => flag));
+
+  let isFirstUser = true;
 
   function readRecord({ line, object, text }: JsonRecord): ImportRow {
     const rawFields: UserRecord = {};
@@ -82,6 +85,10 @@ export function createJsonRowReader(
     }
     if (!rawFields.username) reason ??= `The object has no value for ${usernameColumn}.`;
     if (reason) return createMalformedRow(line, text ?? JSON.stringify(object), reason);
+    if (isFirstUser && rawFields.externalId === undefined) {
+      onIgnoredColumns(Object.keys(object).filter((key) => pathsByKey.memo(key).length === 0));
+    }
+    isFirstUser = false;
     return createImportRow(line, rawFields, onDateError);
   }
 
