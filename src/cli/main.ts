@@ -7,7 +7,7 @@ import { DibsError, getErrorMessage } from "../errors.ts";
 import { isValidNamespace, maxNamespaceLength } from "../registry/validation.ts";
 import { exitStatus, UsageError } from "./exitStatus.ts";
 import { createRedactor } from "./secrets.ts";
-import { addSettingFlags, readSettings } from "./settings.ts";
+import { addSettingFlags, listVariableWarnings, readSettings } from "./settings.ts";
 
 const manifest = JSON.parse(readFileSync(new URL("../../package.json", import.meta.url), "utf8"));
 
@@ -29,6 +29,10 @@ function defineCommand<Group extends Record<string, OptionDefinition>>(
   command.action(() => {
     const settings = readSettings(definitions, command.opts());
     redactSecrets = createRedactor(settings);
+    // The standard error of serve is a JSON log, to which it writes these itself.
+    if (command.name() !== "serve") {
+      for (const warning of listVariableWarnings()) console.error(`dibs: warning: ${warning}`);
+    }
     return run(settings, command);
   });
 }
@@ -76,7 +80,8 @@ defineCommand(
     .option("--created-at-column <column>", "creation times, or none", parseNonEmpty)
     .option("--namespace-column <column>", "namespaces, or none", parseNonEmpty)
     .option("--namespace <name>", "the namespace of the rows that name none", parseNamespace)
-    .option("--allow-off-policy", "import even if nearly all of the first names are invalid")
+    .option("--null <text>", "the text of a cell that has no value (default: NULL and \\N)")
+    .option("--allow-off-policy", "import even if the first lines do not look like names")
     .option("--encoding <name>", "for a file with no byte-order mark", parseEncoding, "utf-8")
     .option("--dry-run", "report what would happen, and store nothing")
     .option("--rejects <file>", "write rejected rows here, not to standard error", parseNonEmpty)

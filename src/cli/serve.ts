@@ -9,7 +9,7 @@ import { locateDatabase } from "../storage/open.ts";
 import { loadOrCreateApiKey } from "./apiKey.ts";
 import { openLogDestination } from "./logDestination.ts";
 import { createRedactor } from "./secrets.ts";
-import type { Settings } from "./settings.ts";
+import { listVariableWarnings, type Settings } from "./settings.ts";
 import { waitForShutdownSignal } from "./shutdownSignal.ts";
 
 function resolveApiKey(settings: Settings): { apiKey: string; apiKeyHint: string } {
@@ -41,6 +41,8 @@ export async function runServe(configuredSettings: Settings, { demo = false }): 
   const shutdownSignal = waitForShutdownSignal();
   let redactSecrets = createRedactor(configuredSettings);
   using logDestination = openLogDestination((text) => redactSecrets(text));
+  const log = pino({ level: configuredSettings.logLevel }, logDestination);
+  for (const warning of listVariableWarnings()) log.warn(warning);
   await using resources = new AsyncDisposableStack();
 
   let settings = configuredSettings;
@@ -53,7 +55,6 @@ export async function runServe(configuredSettings: Settings, { demo = false }): 
 
   const key = resolveApiKey({ ...settings, dataDir: configuredSettings.dataDir });
   redactSecrets = createRedactor({ ...configuredSettings, ...key });
-  const log = pino({ level: settings.logLevel }, logDestination);
   if (demo) log.info({ dataDir: settings.dataDir }, "the demo's data directory is removed at exit");
 
   const dibs = await createDibs({ ...settings, log });

@@ -7,11 +7,11 @@ import { parseOptions, type TextSource } from "../config/parseOptions.ts";
 import { readTextFile } from "../config/textFile.ts";
 import { getErrorMessage } from "../errors.ts";
 import { UsageError } from "./exitStatus.ts";
+import { findUnknownVariables, getVariableName, isKubernetesServiceLink } from "./variables.ts";
 
 export type Settings = ParsedOptions<typeof allOptions>;
 
 const getFlagName = (name: string) => `--${name.replace(/[A-Z]/g, "-$&").toLowerCase()}`;
-const getVariableName = (name: string) => `DIBS_${name.replace(/[A-Z]/g, "_$&").toUpperCase()}`;
 
 /** Adds a flag for each option, or a line of help for one that has no flag. */
 export function addSettingFlags(command: Command, definitions: Record<string, OptionDefinition>) {
@@ -41,9 +41,14 @@ function readEnvFile(): NodeJS.Dict<string> {
   return isFile ? parseEnv(readTextFile(".env")) : {};
 }
 
-/** Kubernetes sets DIBS_PORT=tcp://ADDRESS:PORT in every pod of a namespace with a Service named dibs. */
-function isKubernetesServiceLink({ label, text }: TextSource): boolean {
-  return label === "DIBS_PORT" && text.startsWith("tcp://");
+/** One for each unknown DIBS_ variable. Its value is omitted, because it may be a secret. */
+export function listVariableWarnings(): string[] {
+  const listWarnings = (variables: NodeJS.Dict<string>, origin: string) =>
+    findUnknownVariables(variables).map(
+      ({ name, nearestName }) =>
+        `${name}${origin} is not a setting and is ignored. Did you mean ${nearestName}?`,
+    );
+  return [...listWarnings(process.env, ""), ...listWarnings(readEnvFile(), " in .env")];
 }
 
 /** The precedence is flag, environment, `.env`, fallback variable. An empty value counts as unset. */
@@ -65,7 +70,7 @@ export function readSettings<Group extends Record<string, OptionDefinition>>(
       createSource(variable, process.env[variable]),
       createSource(`${variable} in .env`, envFile[variable], process.cwd()),
       createSource(fallbackVariable, process.env[fallbackVariable]),
-    ].find((source) => source.text && !isKubernetesServiceLink(source));
+    ].find(({ label, text }) => text && !isKubernetesServiceLink(label, text));
   }
   try {
     return parseOptions(definitions, {}, textSources);
