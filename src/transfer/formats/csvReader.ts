@@ -108,7 +108,11 @@ export function createTableReader(
       if ((isNull || isSyntax(username, cells)) && !isAllowedName(username, namespace ?? "")) {
         if (isNull) return { line, rawFields, reason: "The username is probably a null." };
         assertBelowTopRows(line);
-        return { line, rawFields, reason: "The row is probably a rule, a footer or a comment." };
+        return {
+          line,
+          rawFields,
+          reason: "The text is not like a name. Is it a rule or a footer?",
+        };
       }
     }
     return createImportRow(line, rawFields, onDateError);
