@@ -3,12 +3,13 @@ import type { DocumentTypeDecoration } from "@graphql-typed-document-node/core";
 import { DibsError } from "../errors.ts";
 import type { Optional } from "../registry/types.ts";
 import { createInputError, validateString } from "../registry/validation.ts";
-import type { HttpClient, HttpResult } from "./httpClient.ts";
+import type { HttpClient } from "./httpClient.ts";
 import { parseResponse, type WithDates } from "./response.ts";
 
 export interface ExecuteOptions {
-  /** Whether a mutation may be sent again after an attempt that may have committed. */
+  /** Whether a mutation may be sent again after Dibs reported a failure, since it may have committed. */
   isIdempotent?: boolean;
+  onRetry?: () => void;
   minTimeoutMs?: number;
   /** When the call began, if it consists of several operations that share its deadline. */
   startedAtMs?: number;
@@ -30,9 +31,8 @@ interface PreparedOperation {
 const initialBackoffMs = 100;
 /** These occur before a connection exists, so the server cannot have received the request. */
 const connectErrorCodes = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN"]);
-/** A slower failure may be a timeout, whatever its status. */
+/** A slower failure may be the timeout of a statement that can still reach the database. */
 const maxImmediateFailureMs = 1_000;
-const timeoutStatuses = new Set([408, 504]);
 const preparedOperations = new Map<object, PreparedOperation>();
 
 function prepareOperation(document: { toString(): string }): PreparedOperation {
@@ -105,23 +105,25 @@ export function createExecutor(
 
     for (let retryCount = 0; ; retryCount++) {
       const sentAtMs = performance.now();
-      let result: HttpResult | undefined;
       try {
         const remainingMs = Math.max(1, Math.ceil(deadlineMs - sentAtMs));
-        result = await client.sendRequest(path, body, remainingMs).catch(throwUnavailableError);
+        const result = await client
+          .sendRequest(path, body, remainingMs)
+          .catch(throwUnavailableError);
         return parseResponse(result, endpoint);
       } catch (error) {
-        // After a timeout the attempt may yet execute, and undo a write that follows its retry.
-        const isTimeout =
-          timeoutStatuses.has(result?.status ?? 0) ||
-          performance.now() - sentAtMs > maxImmediateFailureMs;
-        const isRepeatable = operation.isQuery || (options?.isIdempotent === true && !isTimeout);
+        // Only Dibs's own error, which has no cause, shows that the attempt is over. Any other
+        // attempt may yet execute, and undo a write that follows its retry.
+        const hasEnded =
+          !(error as Error).cause && performance.now() - sentAtMs <= maxImmediateFailureMs;
+        const isRepeatable = operation.isQuery || (options?.isIdempotent === true && hasEnded);
         const backoffMs = initialBackoffMs * 2 ** retryCount * (1 + Math.random());
         const canRetry =
           retryCount < maxRetries &&
           performance.now() + backoffMs < deadlineMs &&
           isRetryable(error, isRepeatable);
         if (!canRetry) throw error;
+        options?.onRetry?.();
         await sleep(backoffMs);
       }
     }

@@ -37,10 +37,12 @@ export function connectDibs(options: ConnectOptions): RemoteDibs {
   const execute = createExecutor(client, { url, timeoutMs, maxRetries });
   const readinessPath = url.pathname.replace(/[^/]*\/?$/, "readyz");
   const pendingCalls = new Set<Promise<unknown>>();
-  let isClosed = false;
+  let closedAtMs = Infinity;
 
   const executeIfOpen: Execute = (document, variables, executeOptions) => {
-    if (isClosed) return Promise.reject(new DibsError("UNAVAILABLE", "The client is closed."));
+    // A call that began earlier may still need further operations.
+    if ((executeOptions?.startedAtMs ?? performance.now()) >= closedAtMs)
+      return Promise.reject(new DibsError("UNAVAILABLE", "The client is closed."));
     const call = execute(document, variables, executeOptions);
     pendingCalls.add(call);
     return call.finally(() => pendingCalls.delete(call));
@@ -55,7 +57,7 @@ export function connectDibs(options: ConnectOptions): RemoteDibs {
         ),
       ),
     isReady: async () =>
-      !isClosed &&
+      closedAtMs === Infinity &&
       client.sendRequest(readinessPath, undefined, timeoutMs).then(
         ({ status }) => status === 200,
         () => false,
@@ -63,8 +65,11 @@ export function connectDibs(options: ConnectOptions): RemoteDibs {
     async close() {
       // Checks that await their batch are dispatched first.
       await yieldToEventLoop();
-      isClosed = true;
-      await Promise.allSettled(pendingCalls);
+      closedAtMs = Math.min(closedAtMs, performance.now());
+      while (pendingCalls.size > 0) {
+        await Promise.allSettled(pendingCalls);
+        await yieldToEventLoop();
+      }
       client.closeConnections();
     },
   };

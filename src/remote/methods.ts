@@ -2,9 +2,10 @@ import DataLoader from "dataloader";
 import { DibsError } from "../errors.ts";
 import * as operations from "../generated/remoteOperations.ts";
 import type { PolicyDescription } from "../registry/policyTypes.ts";
-import type { Availability, RenameOptions, UserResult, UserSelector } from "../registry/types.ts";
-import type { Execute, ExecuteOptions } from "./executor.ts";
+import type { Availability } from "../registry/types.ts";
+import type { Execute } from "./executor.ts";
 import type { RemoteDibs } from "./types.ts";
+import { createUserWrites } from "./userWrites.ts";
 
 /** Together these keep a batch below the server's body limit, even if JSON escapes every character. */
 const maxBatchSize = 256;
@@ -36,29 +37,6 @@ export function createMethods(
     batchScheduleFn: (dispatchBatch) => setImmediate(dispatchBatch),
   });
 
-  /** Makes every rename conditional, so that one that is delayed cannot undo a later one. */
-  async function renameConditionally<Result extends UserResult>(
-    selector: UserSelector,
-    { namespace, expectedUsername }: RenameOptions,
-    send: (expectedUsername: string, options: ExecuteOptions) => Promise<Result>,
-  ): Promise<Result> {
-    const options = { isIdempotent: true, startedAtMs: performance.now() };
-    if (expectedUsername !== undefined && expectedUsername !== null)
-      return send(expectedUsername, options);
-    for (;;) {
-      const user = await execute(
-        operations.UserDocument,
-        { ...selector, namespace },
-        options,
-      ).catch((error: DibsError) => {
-        // The mutation reports an invalid argument in its own terms.
-        if (error.code !== "BAD_USER_INPUT") throw error;
-      });
-      const result = await send(user?.username ?? "", options);
-      if (result.refusal?.code !== "USERNAME_CHANGED") return result;
-    }
-  }
-
   return {
     usernameAvailable(username, options) {
       if (!options && isBatchable(username)) return checkLoader.load(username);
@@ -79,19 +57,7 @@ export function createMethods(
     filter: () => execute(operations.FilterDocument, {}),
     explain: (username) => execute(operations.ExplainDocument, { username }),
 
-    registerUser: (input) =>
-      execute(operations.RegisterUserDocument, input, { isIdempotent: !!input.externalId }),
-    renameUser: (input) =>
-      renameConditionally(
-        { id: input.id, externalId: input.externalId },
-        input,
-        (expectedUsername, options) =>
-          execute(operations.RenameUserDocument, { ...input, expectedUsername }, options),
-      ),
-    setUsername: (input) =>
-      renameConditionally({ externalId: input.externalId }, input, (expectedUsername, options) =>
-        execute(operations.SetUsernameDocument, { ...input, expectedUsername }, options),
-      ),
+    ...createUserWrites(execute),
     // Repeated, these would report NOT_FOUND or false for a write that succeeded.
     deleteUser: (selector) => execute(operations.DeleteUserDocument, selector),
     releaseHold: (token) => execute(operations.ReleaseHoldDocument, { token }),

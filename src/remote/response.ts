@@ -48,7 +48,9 @@ export function parseResponse({ status, body }: HttpResult, endpoint: string): u
   if (status === 413) throw new DibsError("BAD_USER_INPUT", "The request body is too large.");
   if (status === 429) throw new DibsError("RATE_LIMITED", "Too many requests. Retry later.");
   if (status >= 500 || status === 408) {
-    throw new DibsError("UNAVAILABLE", `Dibs is unavailable (HTTP status ${status}).`);
+    throw new DibsError("UNAVAILABLE", `Dibs is unavailable (HTTP status ${status}).`, {
+      cause: { status },
+    });
   }
   throw new SetupError(
     `${message} url must be the GraphQL endpoint of a Dibs server of this release or a later one.`,

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
-import { expect, test } from "@jest/globals";
+import { describe, expect, test } from "@jest/globals";
 import { connectDibs } from "../../src/remote/index.ts";
 import { registerCleanup } from "../harness/cleanup.ts";
 import { freezeQueueClock } from "../harness/library.ts";
@@ -42,47 +42,80 @@ async function connectThroughProxy() {
 }
 
 const sendStatus = (status) => (response) => response.writeHead(status).end();
+const sendUnavailable = (response) =>
+  response
+    .writeHead(503)
+    .end(JSON.stringify({ errors: [{ message: "", extensions: { code: "UNAVAILABLE" } }] }));
 const renames = {
   setUsername: (dibs, username) => dibs.setUsername({ externalId: "42", username }),
   renameUser: (dibs, newUsername) => dibs.renameUser({ externalId: "42", newUsername }),
 };
 
-test.each(Object.entries(renames))(
-  "a delayed attempt of a retried %s does not undo the next rename",
-  async (_method, rename) => {
+const unknownOutcomes = Object.entries({
+  "status 502": sendStatus(502),
+  "status 504": sendStatus(504),
+  "a connection reset": (response) => response.destroy(),
+  "a late UNAVAILABLE": (response) => sleep(1_100).then(() => sendUnavailable(response)),
+});
+
+describe.each(Object.entries(renames))("%s", (_method, rename) => {
+  test.each(unknownOutcomes)(
+    "fails after %s, and does not undo the next rename",
+    async (_cause, fault) => {
+      const { dibs, delayNextMutation, deliverMutation, getUsername } = await connectThroughProxy();
+      delayNextMutation(fault);
+      await expect(rename(dibs, "second")).rejects.toMatchObject({ code: "UNAVAILABLE" });
+      await rename(dibs, "third");
+      await deliverMutation();
+      expect(await getUsername()).toBe("third");
+    },
+  );
+
+  test("succeeds if only its response is lost", async () => {
+    const { dibs, delayNextMutation, deliverMutation } = await connectThroughProxy();
+    delayNextMutation((response) => deliverMutation().then(() => response.destroy()));
+    expect(await rename(dibs, "second")).toMatchObject({
+      user: { username: "second" },
+      refusal: null,
+    });
+  });
+
+  test("is retried after Dibs reports a failure", async () => {
+    const { dibs, delayNextMutation } = await connectThroughProxy();
+    freezeQueueClock();
+    delayNextMutation(sendUnavailable);
+    expect((await rename(dibs, "second")).user.username).toBe("second");
+  });
+
+  test("does not overwrite a rename that followed its committed attempt", async () => {
     const { dibs, delayNextMutation, deliverMutation, getUsername } = await connectThroughProxy();
     freezeQueueClock();
-    delayNextMutation(sendStatus(502));
-    expect((await rename(dibs, "second")).user.username).toBe("second");
-    await rename(dibs, "third");
-    await deliverMutation();
-    expect(await getUsername()).toBe("third");
-  },
-);
-
-test.each(Object.entries(renames))(
-  "a %s that timed out does not undo the next rename",
-  async (_method, rename) => {
-    const { dibs, delayNextMutation, deliverMutation, getUsername } = await connectThroughProxy();
-    delayNextMutation(sendStatus(504));
+    delayNextMutation(async (response) => {
+      await deliverMutation();
+      await rename(dibs, "third");
+      sendUnavailable(response);
+    });
     await expect(rename(dibs, "second")).rejects.toMatchObject({ code: "UNAVAILABLE" });
-    await rename(dibs, "third");
-    await deliverMutation();
     expect(await getUsername()).toBe("third");
-  },
-);
+  });
 
-test.each([
-  ["status 504", sendStatus(504)],
-  ["a late status 503", (response) => sleep(1_100).then(() => sendStatus(503)(response))],
-  ["a late connection reset", (response) => sleep(1_100).then(() => response.destroy())],
-])("a registration that may still execute after %s does not succeed", async (_cause, fault) => {
-  const { dibs, delayNextMutation } = await connectThroughProxy();
-  delayNextMutation(fault);
-  await expect(dibs.registerUser({ externalId: "7", username: "grace" })).rejects.toMatchObject({
-    code: "UNAVAILABLE",
+  test("completes before close", async () => {
+    const { dibs } = await connectThroughProxy();
+    const [result] = await Promise.all([rename(dibs, "second"), dibs.close()]);
+    expect(result.user.username).toBe("second");
   });
 });
+
+test.each(unknownOutcomes)(
+  "a registration that may still execute after %s does not succeed",
+  async (_cause, fault) => {
+    const { dibs, delayNextMutation } = await connectThroughProxy();
+    delayNextMutation(fault);
+    await expect(dibs.registerUser({ externalId: "7", username: "grace" })).rejects.toMatchObject({
+      code: "UNAVAILABLE",
+    });
+  },
+);
 
 test("concurrent renames without expectedUsername all succeed", async () => {
   const { dibs, getUsername } = await connectThroughProxy();

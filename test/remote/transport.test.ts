@@ -4,7 +4,6 @@ import { text } from "node:stream/consumers";
 import { expect, test } from "@jest/globals";
 import { connectDibs, SetupError } from "../../src/remote/index.ts";
 import { registerCleanup } from "../harness/cleanup.ts";
-import { freezeQueueClock } from "../harness/library.ts";
 import { apiKey, startTestServer } from "../http/serve.ts";
 
 function createClient(url, options = {}) {
@@ -73,13 +72,15 @@ test.each([
   expect((await createClient(url).usernameAvailable("ada")).available).toBe(true);
 });
 
-test.each(["registerUser", "setUsername"])("%s with an externalId is retried", async (method) => {
-  const { url } = await startProxy([resetConnection]);
-  freezeQueueClock();
-  const input = { username: "Ada", externalId: "42", expectedUsername: "" };
-  const result = await createClient(url)[method](input);
-  expect(result).toMatchObject({ user: { username: "Ada" }, created: false, refusal: null });
-});
+test.each(["registerUser", "setUsername"])(
+  "%s with an externalId survives a lost response",
+  async (method) => {
+    const { url } = await startProxy([resetConnection]);
+    const input = { username: "Ada", externalId: "42", expectedUsername: "" };
+    const result = await createClient(url)[method](input);
+    expect(result).toMatchObject({ user: { username: "Ada" }, created: false, refusal: null });
+  },
+);
 
 test.each([
   ["registerUser", { username: "Ada" }],
