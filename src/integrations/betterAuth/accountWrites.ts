@@ -2,22 +2,17 @@
 // account it updates. So the plugin's hook only marks a write, and it is observed at the adapter.
 import type { DBAdapter, DBTransactionAdapter, Where } from "better-auth";
 import { type Account, findAccount } from "./accounts.ts";
+import { runSuspendableTransaction, type Suspend } from "./suspendableTransaction.ts";
 
-export type AccountFields = Partial<Account>;
-/** Undefined if the write is not in a transaction, or the adapter has none. */
-export type Transaction = DBTransactionAdapter | undefined;
+export type AccountFields = { [Field in keyof Account]?: unknown };
 
 /** Observes one transaction, or one write outside of any. To prevent a write, a method throws. */
 export interface WriteObserver {
   beforeTransaction?(): Promise<void>;
-  beforeCreate(data: AccountFields, transaction: Transaction): Promise<void>;
+  beforeCreate(data: AccountFields, suspend: Suspend): Promise<void>;
   /** Returns the fields to write. */
-  beforeUpdate(
-    account: Account,
-    update: AccountFields,
-    transaction: Transaction,
-  ): Promise<AccountFields>;
-  beforeDelete(account: Account, transaction: Transaction): Promise<void>;
+  beforeUpdate(account: Account, update: AccountFields, suspend: Suspend): Promise<AccountFields>;
+  beforeDelete(account: Account, suspend: Suspend): Promise<void>;
   /** Called after the commit or the failure. */
   complete(): Promise<void>;
 }
@@ -29,13 +24,15 @@ const marker = Symbol("dibs.observedWrite");
 /** A `before` hook for creations and updates. */
 export const markWrite = async () => ({ data: { [marker]: true } });
 
-/** Returns undefined if the write did not pass through the hooks. */
-function removeMarker(data: object): AccountFields | undefined {
+export const runWithoutTransaction: Suspend = (task) => task(undefined);
+
+/** Returns undefined unless this is a write to an account that passed through the hooks. */
+function removeMarker(model: string, data: object): AccountFields | undefined {
   const { [marker]: isMarked, ...fields } = data as Record<string | symbol, unknown>;
-  return isMarked ? fields : undefined;
+  return isMarked && model === "user" ? fields : undefined;
 }
 
-function wrapWrites(target: DBTransactionAdapter, transaction: Transaction, observe: Observe) {
+function wrapWrites(target: DBTransactionAdapter, suspend: Suspend, observe: Observe) {
   const wrapDelete =
     <Result>(deleteRows: (args: { model: string; where: Where[] }) => Promise<Result>) =>
     async (args: { model: string; where: Where[] }): Promise<Result> => {
@@ -43,30 +40,27 @@ function wrapWrites(target: DBTransactionAdapter, transaction: Transaction, obse
       const account = isAccount && (await findAccount(target, ...args.where));
       if (!account) return deleteRows(args);
       return observe(async (observer) => {
-        await observer.beforeDelete(account, transaction);
+        await observer.beforeDelete(account, suspend);
         return deleteRows(args);
       });
     };
 
   return {
     create(args) {
-      const data = removeMarker(args.data);
+      const data = removeMarker(args.model, args.data);
       if (!data) return target.create(args);
       return observe(async (observer) => {
-        await observer.beforeCreate(data, transaction);
+        await observer.beforeCreate(data, suspend);
         return target.create({ ...args, data: data as typeof args.data });
       });
     },
     async update(args) {
-      const fields = removeMarker(args.update);
+      const fields = removeMarker(args.model, args.update);
       const hasName = fields?.username !== undefined || fields?.displayUsername !== undefined;
       const account = hasName && (await findAccount(target, ...args.where));
       if (!account) return target.update({ ...args, update: fields ?? args.update });
       return observe(async (observer) =>
-        target.update({
-          ...args,
-          update: await observer.beforeUpdate(account, fields, transaction),
-        }),
+        target.update({ ...args, update: await observer.beforeUpdate(account, fields, suspend) }),
       );
     },
     delete: wrapDelete((args) => target.delete(args)),
@@ -80,7 +74,6 @@ function wrapWrites(target: DBTransactionAdapter, transaction: Transaction, obse
  */
 export function observeAccountWrites(adapter: DBAdapter, createObserver: () => WriteObserver) {
   const original = { ...adapter };
-
   const createObserve =
     (create: () => WriteObserver): Observe =>
     (write) => {
@@ -93,16 +86,21 @@ export function observeAccountWrites(adapter: DBAdapter, createObserver: () => W
     (run) =>
       createObserve(create)(async (observer) => {
         await observer.beforeTransaction?.();
-        return original.transaction((inner) => {
+        const observe: Observe = (write) => write(observer);
+        return runSuspendableTransaction(original.transaction, (proxy, suspend, first) =>
           // An adapter without transactions passes itself.
-          const transaction = inner === adapter ? undefined : inner;
-          const target = transaction ?? original;
-          return run({ ...target, ...wrapWrites(target, transaction, (write) => write(observer)) });
-        });
+          first === adapter
+            ? run({ ...original, ...wrapWrites(original, runWithoutTransaction, observe) })
+            : run({ ...proxy, ...wrapWrites(proxy, suspend, observe) }),
+        );
       });
 
-  Object.assign(adapter, wrapWrites(original, undefined, createObserve(createObserver)), {
-    transaction: createTransactionMethod(createObserver),
-  });
+  Object.assign(
+    adapter,
+    wrapWrites(original, runWithoutTransaction, createObserve(createObserver)),
+    {
+      transaction: createTransactionMethod(createObserver),
+    },
+  );
   return createTransactionMethod;
 }

@@ -43,6 +43,10 @@ export function getStoredName(account: Account | null | undefined): string | nul
   return account?.username?.trim() || null;
 }
 
+export function isSameName(first: string, second: string | null | undefined): boolean {
+  return first.toLowerCase() === second?.toLowerCase();
+}
+
 /** An attached Dibs reads the accounts itself, and rejects the operations on users. */
 export function ignoreReadOnly(error: DibsError): undefined {
   if (error.code !== "READ_ONLY") throw error;
@@ -66,7 +70,8 @@ export async function copyAccount(
   const previousUsername = user?.username ?? null;
   for (let attempt = 0; attempt < maxCopyAttempts; attempt++) {
     const account = await findAccount(auth.adapter, { field: "id", value: accountId });
-    const username = getStoredName(account);
+    // The database may equate the id 007 with 7.
+    const username = account?.id === accountId ? getStoredName(account) : null;
     const copy = { accountId, previousUsername, username, refusal: null };
     const expectedUsername = user?.username ?? "";
     if ((username ?? "") === expectedUsername) return copy;

@@ -1,7 +1,7 @@
 import type { GenericEndpointContext } from "better-auth";
 import { getSessionFromCtx } from "better-auth/api";
 import { type Refusal, refusals, toPublicRefusal } from "../../policy/refusal.ts";
-import { findAccount, type PluginContext } from "./accounts.ts";
+import { findAccount, isSameName, type PluginContext } from "./accounts.ts";
 import { isValidUsername, throwUnavailable, toStoredValue } from "./usernameRules.ts";
 
 /** The response of `/is-username-available`. */
@@ -21,7 +21,7 @@ async function suggestUsernames(
   const suggestions = new Set<string>();
   for (const candidate of await dibs.suggestions(username, 10)) {
     const name = await toStoredValue(auth, "username", candidate);
-    if (!(await isValidUsername(auth, name))) continue;
+    if (!name || !(await isValidUsername(auth, name))) continue;
     if (name === candidate || (await dibs.usernameAvailable(name)).available) suggestions.add(name);
     if (suggestions.size === suggestionCount) break;
   }
@@ -35,7 +35,7 @@ export async function checkAvailability(
   isUnused: boolean,
 ): Promise<UsernameAvailability> {
   const { dibs, auth } = context;
-  const username = await toStoredValue(auth, "username", endpoint.body.username);
+  const username = (await toStoredValue(auth, "username", endpoint.body.username)) ?? "";
   const externalId = (await getSessionFromCtx(endpoint, { disableRefresh: true }))?.user.id;
   const owner = isUnused
     ? null
@@ -48,6 +48,11 @@ export async function checkAvailability(
     );
     ({ refusal } = await check.catch((error: unknown) => throwUnavailable(auth, error)));
   } else if (owner.id !== externalId) refusal = refusals.taken;
+  if (!owner && refusal?.code === "TAKEN" && externalId !== undefined) {
+    // An attached Dibs does not know whose name it is.
+    const account = await findAccount(auth.adapter, { field: "id", value: externalId });
+    if (isSameName(username, account?.username)) refusal = null;
+  }
   if (!refusal) return { available: true, refusal, suggestions: [] };
   const suggestions = await suggestUsernames(context, username).catch(() => []);
   return { available: false, refusal: toPublicRefusal(refusal), suggestions };

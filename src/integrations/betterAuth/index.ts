@@ -6,7 +6,7 @@ import { markWrite, observeAccountWrites } from "./accountWrites.ts";
 import { checkAvailability, type UsernameAvailability } from "./availability.ts";
 import { createChangeTracker } from "./changeTracker.ts";
 import { type SyncReport, syncUsernames } from "./syncUsernames.ts";
-import { createCircuitBreaker, waitForSettlement } from "./timeouts.ts";
+import { waitOrDetach } from "./timeouts.ts";
 import { getUsernameOptions } from "./usernameRules.ts";
 import { createSignUpGuard, createWriteGuard, type GuardContext } from "./writeGuard.ts";
 
@@ -14,8 +14,6 @@ export type { SyncReport, UsernameAvailability };
 
 export interface DibsPluginOptions {
   dibs: DibsMethods;
-  /** How long an open transaction waits for Dibs, as for a name that a hook sets. Default 500. */
-  transactionTimeoutMs?: number | undefined;
 }
 
 type Endpoint = NonNullable<BetterAuthPlugin["endpoints"]>[string];
@@ -51,7 +49,7 @@ interface Instance extends GuardContext {
 const recoveryWaitMs = 250;
 
 /** Keeps the usernames of Better Auth's accounts in Dibs. Use it beside the username plugin. */
-export function dibsPlugin({ dibs, transactionTimeoutMs = 500 }: DibsPluginOptions): DibsPlugin {
+export function dibsPlugin({ dibs }: DibsPluginOptions): DibsPlugin {
   // Several `betterAuth()` calls can share one plugin. Each request has its own copy of the context.
   const instances = new WeakMap<AuthContext["tables"], Instance>();
   const getInstance = ({ context }: { context: AuthContext }) => instances.get(context.tables)!;
@@ -59,10 +57,7 @@ export function dibsPlugin({ dibs, transactionTimeoutMs = 500 }: DibsPluginOptio
   // A serverless host runs no timers, so requests start recovery.
   const recoverIfDue = createAuthMiddleware(async (endpoint) => {
     const { tracker, auth } = getInstance(endpoint);
-    if (!tracker.isRecoveryDue()) return;
-    const recovery = tracker.recover();
-    auth.runInBackground(recovery);
-    await waitForSettlement(recovery, recoveryWaitMs);
+    if (tracker.isRecoveryDue()) await waitOrDetach(auth, tracker.recover(), recoveryWaitMs);
   });
 
   // A hold made in this hook would remain if a later one threw, so the endpoint's transaction makes it.
@@ -109,7 +104,6 @@ export function dibsPlugin({ dibs, transactionTimeoutMs = 500 }: DibsPluginOptio
         dibs,
         auth,
         tracker: createChangeTracker({ dibs, auth }),
-        callInTransaction: createCircuitBreaker(transactionTimeoutMs),
       };
       const createTransactionMethod = observeAccountWrites(auth.adapter, () =>
         createWriteGuard(context),

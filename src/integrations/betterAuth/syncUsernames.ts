@@ -23,11 +23,10 @@ export interface SyncReport {
 /** Also the number of concurrent queries, which the application's own wait behind. */
 const pageSize = 200;
 const maxListedAccounts = 1_000;
-/** With these settings of `generateId`, the database fails a query for any other id. */
-const idPatterns: Record<string, RegExp> = {
-  serial: /^[1-9]\d{0,9}$/,
-  uuid: /^[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}$/,
-};
+
+type LinkedUser = User & { externalId: string };
+
+const isLinkedUser = (user: User): user is LinkedUser => user.externalId !== null;
 
 /** Makes the users in Dibs equal to the accounts, a page at a time, while both are in use. */
 export async function syncUsernames(context: PluginContext): Promise<SyncReport> {
@@ -40,9 +39,6 @@ export async function syncUsernames(context: PluginContext): Promise<SyncReport>
     changes: [],
     refusals: [],
   };
-  const idPattern = idPatterns[String(auth.options.advanced?.database?.generateId)];
-  const hasAccountId = (user: User): user is User & { externalId: string } =>
-    user.externalId !== null && idPattern?.test(user.externalId) !== false;
 
   function addToReport(copy: AccountCopy): void {
     const { previousUsername, username, refusal } = copy;
@@ -63,14 +59,33 @@ export async function syncUsernames(context: PluginContext): Promise<SyncReport>
     return copy;
   }
 
-  /** Renames or deletes the user that has `username`, unless it rightly does. Returns a deleted one. */
+  /** Omits each user whose `externalId` the type of the id column rejects, as `abc` for an integer. */
+  async function filterOutdatedUsers(users: LinkedUser[]): Promise<LinkedUser[]> {
+    if (users.length === 0) return [];
+    try {
+      const accounts = await auth.adapter.findMany<Account>({
+        model: "user",
+        where: [{ field: "id", operator: "in", value: users.map((user) => user.externalId) }],
+        limit: pageSize,
+      });
+      const nameById = new Map(accounts.map((account) => [account.id, getStoredName(account)]));
+      return users.filter((user) => nameById.get(user.externalId) !== user.username);
+    } catch (error) {
+      if (users.length > 1)
+        return (await Promise.all(users.map((user) => filterOutdatedUsers([user])))).flat();
+      auth.logger.warn(`Could not read account ${JSON.stringify(users[0]!.externalId)}.`, error);
+      return [];
+    }
+  }
+
+  /** Frees `username` unless its user's account has it. Returns the user if that needed a deletion. */
   async function evictOwner(username: string): Promise<User | null> {
     const owner = await dibs.user({ username });
     if (!owner) return null;
-    const canStay = hasAccountId(owner)
-      ? !(await copyAndReport(owner.externalId)).refusal
-      : owner.externalId !== null;
-    if (canStay) return null;
+    if (isLinkedUser(owner)) {
+      const isOutdated = (await filterOutdatedUsers([owner])).length > 0;
+      if (!isOutdated || !(await copyAndReport(owner.externalId)).refusal) return null;
+    }
     const { user } = await dibs.deleteUser({ id: owner.id, username: owner.username });
     if (user)
       addToReport({
@@ -100,17 +115,7 @@ export async function syncUsernames(context: PluginContext): Promise<SyncReport>
     let after: string | null = null;
     do {
       const { nodes, pageInfo } = await dibs.users({ first: pageSize, after });
-      const users = nodes.filter(hasAccountId);
-      const accounts =
-        users.length === 0
-          ? []
-          : await auth.adapter.findMany<Account>({
-              model: "user",
-              where: [{ field: "id", operator: "in", value: users.map((user) => user.externalId) }],
-              limit: pageSize,
-            });
-      const nameById = new Map(accounts.map((account) => [account.id, getStoredName(account)]));
-      const outdatedUsers = users.filter((user) => nameById.get(user.externalId) !== user.username);
+      const outdatedUsers = await filterOutdatedUsers(nodes.filter(isLinkedUser));
       await Promise.all(outdatedUsers.map((user) => copyAndReport(user.externalId, user)));
       after = pageInfo.hasNextPage ? pageInfo.endCursor : null;
     } while (after !== null);

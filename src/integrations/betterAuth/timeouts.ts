@@ -1,31 +1,31 @@
-import { DibsError } from "../../errors.ts";
+import type { AuthContext } from "better-auth";
 
-/** How long calls fail at once after a timeout, unless the late call settles earlier. */
-const circuitOpenMs = 10_000;
-
-/** Waits at most `timeoutMs`, and returns whether `promise` settled in that time. */
-export function waitForSettlement(promise: Promise<unknown>, timeoutMs: number): Promise<boolean> {
-  const { promise: isSettled, resolve } = Promise.withResolvers<boolean>();
-  const timer = setTimeout(resolve, timeoutMs, false);
-  void Promise.allSettled([promise]).then(() => resolve(true));
-  return isSettled.finally(() => clearTimeout(timer));
+/** Resolves to undefined if `promise` has not settled within `timeoutMs`. */
+export function waitAtMost<Result>(
+  promise: Promise<Result>,
+  timeoutMs: number,
+): Promise<Result | undefined> {
+  const timeout = Promise.withResolvers<undefined>();
+  const timer = setTimeout(timeout.resolve, timeoutMs, undefined);
+  return Promise.race([promise, timeout.promise]).finally(() => clearTimeout(timer));
 }
 
-export type CircuitBreaker = <Result>(call: () => Promise<Result>) => Promise<Result>;
-
-/** Limits each call to `timeoutMs`. Calls that were queued behind a late one do not wait again. */
-export function createCircuitBreaker(timeoutMs: number): CircuitBreaker {
-  let openUntilMs = 0;
-  return async (call) => {
-    if (performance.now() >= openUntilMs) {
-      const result = call();
-      if (await waitForSettlement(result, timeoutMs)) return result;
-      openUntilMs = performance.now() + circuitOpenMs;
-      void Promise.allSettled([result]).then(() => (openUntilMs = 0));
-    }
-    throw new DibsError(
-      "UNAVAILABLE",
-      `Dibs did not respond within transactionTimeoutMs (${timeoutMs}).`,
-    );
-  };
+/** Waits at most `timeoutMs` for `task`, which then continues in the background. */
+export async function waitOrDetach(
+  auth: AuthContext,
+  task: Promise<void>,
+  timeoutMs: number,
+): Promise<void> {
+  if (
+    await waitAtMost(
+      task.then(() => true),
+      timeoutMs,
+    )
+  )
+    return;
+  try {
+    auth.runInBackground(task);
+  } catch {
+    // A host's handler may throw outside a request, where the task needs no handler to continue.
+  }
 }

@@ -13,14 +13,19 @@ export function getUsernameOptions({ options }: AuthContext): UsernameOptions {
   return plugin.options ?? {};
 }
 
-/** Returns the value that the adapter stores for `value`, or an empty string for no name. */
+/** Returns the text that the adapter stores for `value`, or null for no name. */
 export async function toStoredValue(
   { tables }: AuthContext,
   field: "username" | "displayUsername",
   value: unknown,
-): Promise<string> {
+): Promise<string | null> {
   const attributes = tables.user?.fields[field];
-  if (!attributes || typeof value !== "string" || value === "") return "";
+  if (!attributes || (value ?? "") === "") return null;
+  if (typeof value !== "string")
+    throw new APIError("BAD_REQUEST", {
+      code: "INVALID_USERNAME",
+      message: `${field} must be a string.`,
+    });
   return (((await attributes.transform?.input?.(value)) ?? value) as string).trim();
 }
 

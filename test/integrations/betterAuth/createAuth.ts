@@ -24,7 +24,7 @@ export async function createAuth(dibs, database, options = {}) {
     logger: { disabled: true },
     emailAndPassword,
     user: { deleteUser: { enabled: true } },
-    plugins: [username(), admin(), dibsPlugin({ dibs, transactionTimeoutMs: 30_000 })],
+    plugins: [username(), admin(), dibsPlugin({ dibs })],
     ...options,
   };
   if (typeof database !== "function") await (await getMigrations(config)).runMigrations();

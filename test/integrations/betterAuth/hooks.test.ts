@@ -51,7 +51,7 @@ function declareTests(getOptions) {
     const application = await createApplication((dibs) => ({
       ...options,
       databaseHooks: namingHooks,
-      plugins: [dibsPlugin({ dibs, transactionTimeoutMs: 30_000 }), username(), provider],
+      plugins: [dibsPlugin({ dibs }), username(), provider],
     }));
     await application.dibs.holdUsername({ username: "primrose" });
     for (const code of ["Marigold", "admin", "primrose"]) {

@@ -1,14 +1,18 @@
 import { createHook } from "node:async_hooks";
+import { join } from "node:path";
+import { runWithTransaction } from "@better-auth/core/context";
 import { describe, expect, test } from "@jest/globals";
 import { betterAuth } from "better-auth";
 import { username } from "better-auth/plugins";
+import Sqlite from "better-sqlite3";
 import { DibsError } from "../../../src/errors.ts";
 import { dibsPlugin } from "../../../src/integrations/betterAuth/index.ts";
+import { createTempDirectory } from "../../harness/cleanup.ts";
 import { createSeededRandom } from "../../harness/random.ts";
 import { getRefusalCode } from "../../harness/library.ts";
 import { waitUntil } from "../../harness/waitUntil.ts";
 import { createApplication, listJournal, namingHooks, readNames } from "./application.ts";
-import { password } from "./createAuth.ts";
+import { emailAndPassword, password } from "./createAuth.ts";
 
 const failCall = () => Promise.reject(new DibsError("UNAVAILABLE", "injected failure"));
 const failMethod = (name) => (method, call) => (method === name ? failCall() : call());
@@ -23,8 +27,11 @@ async function startRecovery({ auth }) {
 
 async function runRecovery(application) {
   application.faults.intercept = undefined;
-  await startRecovery(application);
-  await waitUntil(async () => (await listJournal(application.auth)).length === 0);
+  // One entry can wait for another, and so need a second pass.
+  await waitUntil(async () => {
+    await startRecovery(application);
+    return (await listJournal(application.auth)).length === 0;
+  });
 }
 
 describe.each([
@@ -34,10 +41,9 @@ describe.each([
   const body = { email: "a@example.com", password, ...fields };
 
   test("does not block other requests while Dibs hangs", async () => {
-    const { dibs, faults, signUp, post, get } = await createApplication((faultyDibs) => ({
+    const { dibs, faults, signUp, post, get } = await createApplication({
       databaseHooks: namingHooks,
-      plugins: [username(), dibsPlugin({ dibs: faultyDibs })],
-    }));
+    });
     const { cookie } = await signUp("primrose");
     const [hang, firstCall] = [Promise.withResolvers(), Promise.withResolvers()];
     faults.intercept = (_method, call) => (firstCall.resolve(), hang.promise.then(call));
@@ -46,8 +52,24 @@ describe.each([
     expect((await get("/get-session", cookie)).body.user.username).toBe("primrose");
     expect((await post("/sign-in/username", { username: "primrose", password })).status).toBe(200);
     hang.resolve();
-    const expectedCode = (await signUpResponse).status === 200 ? "TAKEN" : null;
-    await waitUntil(async () => (await getRefusalCode(dibs, "marigold")) === expectedCode);
+    expect((await signUpResponse).status).toBe(200);
+    expect(await getRefusalCode(dibs, "marigold")).toBe("TAKEN");
+  });
+
+  test("has a committed journal entry before its hold, for a crash in its transaction", async () => {
+    const path = join(createTempDirectory(), "auth.db");
+    const [database, otherConnection] = [new Sqlite(path), new Sqlite(path)];
+    const { faults, post } = await createApplication({ database, databaseHooks: namingHooks });
+    const entryCounts = [];
+    faults.intercept = (method, call) => {
+      if (method === "holdUsername")
+        entryCounts.push(
+          otherConnection.prepare("SELECT count(*) FROM verification").pluck().get(),
+        );
+      return call();
+    };
+    expect((await post("/sign-up/email", body)).status).toBe(200);
+    expect(entryCounts).toEqual([1]);
   });
 
   test("frees the name after the response to its hold is lost", async () => {
@@ -84,19 +106,80 @@ describe.each([
   });
 });
 
-test("sign-ups that are queued behind a hanging transaction do not call Dibs", async () => {
-  const { faults, post } = await createApplication((dibs) => ({
-    databaseHooks: namingHooks,
-    plugins: [username(), dibsPlugin({ dibs })],
-  }));
-  let callCount = 0;
-  faults.intercept = () => (callCount++, new Promise(() => {}));
-  const responses = ["marigold", "primrose", "foxglove"].map((name) =>
-    post("/sign-up/email", { name, email: `${name}@example.com`, password }),
-  );
-  expect((await Promise.all(responses)).map(({ status }) => status)).toEqual([503, 503, 503]);
-  expect(callCount).toBe(1);
+test("a transaction that has already written stops waiting for a hanging Dibs", async () => {
+  const { dibs, auth, faults, signUp } = await createApplication();
+  const { id } = (await signUp("marigold")).body.user;
+  const { adapter, internalAdapter } = await auth.$context;
+  const hang = Promise.withResolvers();
+  faults.intercept = (_method, call) => hang.promise.then(call);
+  const transaction = runWithTransaction(adapter, async () => {
+    await internalAdapter.updateUser(id, { name: "Changed" });
+    await internalAdapter.updateUser(id, { username: "primrose" });
+  });
+  await expect(transaction).rejects.toMatchObject({ statusCode: 503 });
+  expect(await internalAdapter.findUserById(id)).toMatchObject({
+    name: "Test",
+    username: "marigold",
+  });
+  const released = Promise.withResolvers();
+  faults.intercept = (method, call) =>
+    method === "releaseHold" ? call().then(released.resolve) : call();
+  hang.resolve();
+  await released.promise;
+  expect(await getRefusalCode(dibs, "primrose")).toBeNull();
 });
+
+test("an outage fails a sign-up that a hook may name, whether or not its address is registered", async () => {
+  const { faults, signUp } = await createApplication({
+    emailAndPassword: { ...emailAndPassword, requireEmailVerification: true },
+    databaseHooks: namingHooks,
+  });
+  await signUp("marigold");
+  faults.intercept = failCall;
+  for (const email of ["marigold@example.com", "unknown@example.com"]) {
+    expect((await signUp(undefined, email)).status).toBe(503);
+  }
+});
+
+test("a failing handler of background tasks fails no request", async () => {
+  function handler() {
+    throw new Error("injected failure");
+  }
+  const { faults, signUp } = await createApplication({
+    advanced: { backgroundTasks: { handler } },
+  });
+  faults.intercept = (method, call) => (method === "setUsername" ? new Promise(() => {}) : call());
+  expect((await signUp("marigold")).status).toBe(200);
+});
+
+test.each([
+  ["a rename back", "primrose", "setUsername", "marigold"],
+  ["a rename during a change of case", "Marigold", "holdUsername", "primrose"],
+])(
+  "%s does not overlap the change that could free the name",
+  async (_change, first, delayedMethod, second) => {
+    const application = await createApplication((dibs) => ({
+      plugins: [username({ usernameNormalization: false }), dibsPlugin({ dibs })],
+    }));
+    const { faults, signUp, post } = application;
+    const { cookie } = await signUp("marigold");
+    const [delay, delayedCall] = [Promise.withResolvers(), Promise.withResolvers()];
+    faults.intercept = (method, call) => {
+      if (method !== delayedMethod) return call();
+      faults.intercept = undefined;
+      delayedCall.resolve();
+      return delay.promise.then(call);
+    };
+    const firstResponse = post("/update-user", { username: first }, cookie);
+    await delayedCall.promise;
+    expect((await post("/update-user", { username: second }, cookie)).status).toBe(503);
+    delay.resolve();
+    await firstResponse;
+    await waitUntil(async () => (await listJournal(application.auth)).length === 0);
+    expect((await post("/update-user", { username: second }, cookie)).status).toBe(200);
+    expect(Object.values((await readNames(application)).inDibs)).toEqual([second]);
+  },
+);
 
 test("recovery does not block a request while Dibs hangs", async () => {
   const application = await createApplication();

@@ -113,6 +113,31 @@ describe("sign-up", () => {
     },
   );
 
+  test("releases the name when it is submitted twice and both fail", async () => {
+    const { dibs, signUp } = await createApplication();
+    await signUp("marigold");
+    const responses = await Promise.all(
+      [1, 2].map(() => signUp("primrose", "marigold@example.com")),
+    );
+    expect(responses.map(({ status }) => status)).toEqual([422, 422]);
+    expect(await getRefusalCode(dibs, "primrose")).toBeNull();
+  });
+
+  test("is not refused for a requested name that a hook replaces", async () => {
+    const before = async (user) => ({
+      data: { username: `u_${user.username}`, displayUsername: null },
+    });
+    const { signUp } = await createApplication({ databaseHooks: { user: { create: { before } } } });
+    expect((await signUp("support")).body.user.username).toBe("u_support");
+  });
+
+  test("is refused for a name that is not a string", async () => {
+    const { signUp } = await createApplication((dibs) => ({
+      plugins: [usernamePlugin({ usernameNormalization: false }), dibsPlugin({ dibs })],
+    }));
+    expect((await signUp(12345, "a@example.com")).status).toBe(400);
+  });
+
   test("returns 503 while Dibs is unavailable", async () => {
     const { dibs, signUp } = await createApplication();
     await dibs.close();
@@ -285,6 +310,8 @@ describe("an existing account", () => {
 test.each([
   ["admin", "INVALID_DISPLAY_USERNAME"],
   [" Primrose ", "INVALID_DISPLAY_USERNAME"],
+  ["ad\u00admin\u200b", "INVALID_DISPLAY_USERNAME"],
+  ["Ａdmin", "INVALID_DISPLAY_USERNAME"],
   ["MariGold", undefined],
   ["foxglove", undefined],
   ["Mari Gold!", undefined],
@@ -372,13 +399,14 @@ describePostgres("Better Auth on PostgreSQL", () => {
     ]);
   });
 
-  async function createAttachedApplication() {
+  async function createAttachedApplication(usernameOptions) {
     const { url, pool } = await createPool();
     await createAuth({}, pool);
     const args = ["attach", "--table", "user", "--column", "username"];
     expect((await runDibs(args, { DIBS_DATABASE_URL: url })).status).toBe(0);
     const dibs = await openDibs({ url });
-    return { dibs, ...(await createAuth(dibs, pool)) };
+    const plugins = [usernamePlugin(usernameOptions), dibsPlugin({ dibs })];
+    return { dibs, ...(await createAuth(dibs, pool, { plugins })) };
   }
 
   test("an attached Dibs follows a sign-up, a rename and a deletion", async () => {
@@ -395,6 +423,14 @@ describePostgres("Better Auth on PostgreSQL", () => {
     const { signUp, post } = await createAttachedApplication();
     const { cookie } = await signUp("marigold");
     expect((await post("/update-user", { username: "marigold" }, cookie)).status).toBe(200);
+  });
+
+  test("an attached Dibs accepts a change of case in the check and in the write", async () => {
+    const { signUp, post } = await createAttachedApplication({ usernameNormalization: false });
+    const { cookie } = await signUp("marigold");
+    const body = { username: "Marigold" };
+    expect((await post("/is-username-available", body, cookie)).body.available).toBe(true);
+    expect((await post("/update-user", body, cookie)).status).toBe(200);
   });
 
   test("an attached Dibs still refuses a reserved name", async () => {

@@ -103,13 +103,24 @@ describeEachDatabase("syncUsernames", (createDatabase) => {
     expect(await getRefusalCode(dibs, "primrose")).toBe("TAKEN");
   });
 
-  test("keeps a hold and a user whose id no account can have, and reports the conflicts", async () => {
-    const { dibs, sync } = await createWithAccounts(["marigold", "primrose"], {}, "serial");
+  test("keeps a hold, and reports the conflict", async () => {
+    const { dibs, sync } = await createWithAccounts(["marigold"]);
     await dibs.holdUsername({ username: "marigold" });
-    await dibs.registerUser({ username: "primrose", externalId: "team-7" });
-    const report = await sync();
-    expect(report).toMatchObject({ refused: 2, changes: [] });
-    expect(report.refusals.map(({ refusal }) => refusal.code)).toEqual(["HELD", "TAKEN"]);
+    expect(await sync()).toMatchObject({
+      refused: 1,
+      changes: [],
+      refusals: [{ refusal: { code: "HELD" } }],
+    });
+  });
+
+  test("continues past an externalId that is not an integer id", async () => {
+    const { dibs, sync, ids } = await createWithAccounts(["marigold"], {}, "serial");
+    for (const externalId of ["team7", "3000000000", "001", "99"]) {
+      await dibs.registerUser({ username: `user${externalId}`, externalId });
+    }
+    expect(await sync()).toMatchObject({ registered: 1, renamed: 0, refused: 0 });
+    expect(await dibs.user({ username: "marigold" })).toMatchObject({ externalId: ids[0] });
+    expect(await dibs.user({ externalId: "99" })).toBeNull();
   });
 });
 
