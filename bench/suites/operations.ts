@@ -53,6 +53,19 @@ async function measureApi(server: Server, hasFilter: boolean): Promise<Milliseco
     if (status !== 200) throw new Error(`A sign-up returned ${status} ${JSON.stringify(body)}`);
   }
 
+  const accountDatabase = new Sqlite(":memory:");
+  await createAuth(dibs, accountDatabase);
+  accountDatabase.exec(`
+    WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 10000)
+    INSERT INTO user (id, name, email, emailVerified, createdAt, updatedAt, username)
+    SELECT hex(randomblob(16)), '', n || '@example.com', 0, date(), date(), 'member' || n FROM numbers`);
+  async function syncAccounts(index: number): Promise<void> {
+    const { auth } = await createAuth(dibs.namespace(`accounts${index}`), accountDatabase);
+    const { registered } = await auth.api.syncUsernames();
+    if (registered !== 10_000)
+      throw new Error(`syncUsernames registered ${registered} of 10,000 accounts.`);
+  }
+
   const operations: Record<string, (index: number) => Promise<unknown>> = {
     "usernameAvailable, free": () => execute(workloads.check.query, createNewName()),
     "usernameAvailable, taken": (index) => execute(workloads.check.query, getStoredName(index)),
@@ -78,6 +91,8 @@ async function measureApi(server: Server, hasFilter: boolean): Promise<Milliseco
       executeOperation(server, workloads.rename.query, { id: user.id, name: createNewName() }),
     "connectDibs: usernameAvailable": () => dibs.usernameAvailable(createNewName()),
     "connectDibs: registerUser": () => dibs.registerUser({ username: createNewName() }),
+    "connectDibs: setUsername": () =>
+      dibs.setUsername({ externalId: "benchmark", username: createNewName() }),
     "Better Auth: sign-up without the plugin": () => signUp(withoutPlugin),
     "Better Auth: sign-up": () => signUp(withPlugin),
     "Better Auth: /is-username-available": () =>
@@ -94,6 +109,8 @@ async function measureApi(server: Server, hasFilter: boolean): Promise<Milliseco
           `mutation { reconfigureFilter(falsePositiveRate: ${index % 2 ? 0.01 : 0.005}) { keys } }`,
         ),
     }),
+    // Last, because it adds names.
+    "Better Auth: syncUsernames, 10,000 accounts": syncAccounts,
   };
   const { user } = await execute(workloads.register.query, createNewName());
 

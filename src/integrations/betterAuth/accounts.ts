@@ -1,4 +1,5 @@
 import type { AuthContext, DBTransactionAdapter, Where } from "better-auth";
+import DataLoader from "dataloader";
 import type { NamespaceMethods } from "../../dibs.ts";
 import { DibsError } from "../../errors.ts";
 import type { Refusal } from "../../policy/refusal.ts";
@@ -33,10 +34,36 @@ export interface AccountCopy {
   refusal: Refusal | null;
 }
 
+type ReadAccount = (id: string) => Promise<Account | null>;
+
+interface CopyOptions {
+  holdToken?: string | undefined;
+  /** Saves the first read from Dibs. */
+  assumedUser?: User | null | undefined;
+  readAccount?: ReadAccount;
+}
+
 const maxCopyAttempts = 10;
 
 export function findAccount(adapter: DBTransactionAdapter, ...where: Where[]) {
   return adapter.findOne<Account>({ model: "user", where });
+}
+
+/** Reads the accounts that are requested together in one query. An id that fails it fails only its own read. */
+export function createAccountLoader(adapter: DBTransactionAdapter): ReadAccount {
+  async function readAccounts(ids: readonly string[]): Promise<(Account | null | Error)[]> {
+    try {
+      const where: Where[] = [{ field: "id", operator: "in", value: [...ids] }];
+      const accounts = await adapter.findMany<Account>({ model: "user", where, limit: ids.length });
+      const accountById = new Map(accounts.map((account) => [account.id, account]));
+      return ids.map((id) => accountById.get(id) ?? null);
+    } catch (cause) {
+      if (ids.length === 1) return [new Error(`Could not read account ${ids[0]}.`, { cause })];
+      return (await Promise.all(ids.map((id) => readAccounts([id])))).flat();
+    }
+  }
+  const loader = new DataLoader(readAccounts, { cache: false, batchScheduleFn: setImmediate });
+  return (id) => loader.load(id);
 }
 
 export function getStoredName(account: Account | null | undefined): string | null {
@@ -55,7 +82,7 @@ export function ignoreReadOnly(error: DibsError): undefined {
 
 /**
  * Makes the account's user in Dibs equal to the account. Each write is conditional on what Dibs had
- * before the account was read, so a slow copy cannot overwrite a later one. `assumedUser` saves a read.
+ * before the account was read, so a slow copy cannot overwrite a later one.
  */
 export async function copyAccount(
   { dibs, auth }: PluginContext,
@@ -63,15 +90,14 @@ export async function copyAccount(
   {
     holdToken,
     assumedUser,
-  }: { holdToken?: string | undefined; assumedUser?: User | null | undefined } = {},
+    readAccount = (value) => findAccount(auth.adapter, { field: "id", value }),
+  }: CopyOptions = {},
 ): Promise<AccountCopy> {
   const externalId = accountId;
   let user = assumedUser === undefined ? await dibs.user({ externalId }) : assumedUser;
   const previousUsername = user?.username ?? null;
   for (let attempt = 0; attempt < maxCopyAttempts; attempt++) {
-    const account = await findAccount(auth.adapter, { field: "id", value: accountId });
-    // The database may equate the id 007 with 7.
-    const username = account?.id === accountId ? getStoredName(account) : null;
+    const username = getStoredName(await readAccount(accountId));
     const copy = { accountId, previousUsername, username, refusal: null };
     const expectedUsername = user?.username ?? "";
     if ((username ?? "") === expectedUsername) return copy;

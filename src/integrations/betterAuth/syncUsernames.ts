@@ -2,6 +2,7 @@ import {
   type Account,
   type AccountCopy,
   copyAccount,
+  createAccountLoader,
   getStoredName,
   ignoreReadOnly,
   type PluginContext,
@@ -20,7 +21,7 @@ export interface SyncReport {
   refusals: AccountCopy[];
 }
 
-/** Also the number of concurrent queries, which the application's own wait behind. */
+/** Also the number of concurrent calls to Dibs. */
 const pageSize = 200;
 const maxListedAccounts = 1_000;
 
@@ -31,6 +32,7 @@ const isLinkedUser = (user: User): user is LinkedUser => user.externalId !== nul
 /** Makes the users in Dibs equal to the accounts, a page at a time, while both are in use. */
 export async function syncUsernames(context: PluginContext): Promise<SyncReport> {
   const { dibs, auth } = context;
+  const readAccount = createAccountLoader(auth.adapter);
   const report: SyncReport = {
     registered: 0,
     renamed: 0,
@@ -54,37 +56,28 @@ export async function syncUsernames(context: PluginContext): Promise<SyncReport>
 
   /** Reports only a change, since a refusal may yet be resolved. */
   async function copyAndReport(accountId: string, assumedUser?: User | null): Promise<AccountCopy> {
-    const copy = await copyAccount(context, accountId, { assumedUser });
+    const copy = await copyAccount(context, accountId, { assumedUser, readAccount });
     if (!copy.refusal) addToReport(copy);
     return copy;
   }
 
-  /** Omits each user whose `externalId` the type of the id column rejects, as `abc` for an integer. */
-  async function filterOutdatedUsers(users: LinkedUser[]): Promise<LinkedUser[]> {
-    if (users.length === 0) return [];
-    try {
-      const accounts = await auth.adapter.findMany<Account>({
-        model: "user",
-        where: [{ field: "id", operator: "in", value: users.map((user) => user.externalId) }],
-        limit: pageSize,
-      });
-      const nameById = new Map(accounts.map((account) => [account.id, getStoredName(account)]));
-      return users.filter((user) => nameById.get(user.externalId) !== user.username);
-    } catch (error) {
-      if (users.length > 1)
-        return (await Promise.all(users.map((user) => filterOutdatedUsers([user])))).flat();
-      auth.logger.warn(`Could not read account ${JSON.stringify(users[0]!.externalId)}.`, error);
-      return [];
-    }
-  }
+  /** False also if the type of the id column rejects the `externalId`, as `abc` for an integer. */
+  const isOutdated = ({ externalId, username }: LinkedUser): Promise<boolean> =>
+    readAccount(externalId).then(
+      (account) => getStoredName(account) !== username,
+      (error: unknown) => {
+        auth.logger.warn(`Skipped the user ${username}.`, error);
+        return false;
+      },
+    );
 
   /** Frees `username` unless its user's account has it. Returns the user if that needed a deletion. */
   async function evictOwner(username: string): Promise<User | null> {
     const owner = await dibs.user({ username });
     if (!owner) return null;
     if (isLinkedUser(owner)) {
-      const isOutdated = (await filterOutdatedUsers([owner])).length > 0;
-      if (!isOutdated || !(await copyAndReport(owner.externalId)).refusal) return null;
+      if (!(await isOutdated(owner)) || !(await copyAndReport(owner.externalId)).refusal)
+        return null;
     }
     const { user } = await dibs.deleteUser({ id: owner.id, username: owner.username });
     if (user)
@@ -115,8 +108,11 @@ export async function syncUsernames(context: PluginContext): Promise<SyncReport>
     let after: string | null = null;
     do {
       const { nodes, pageInfo } = await dibs.users({ first: pageSize, after });
-      const outdatedUsers = await filterOutdatedUsers(nodes.filter(isLinkedUser));
-      await Promise.all(outdatedUsers.map((user) => copyAndReport(user.externalId, user)));
+      await Promise.all(
+        nodes.filter(isLinkedUser).map(async (user) => {
+          if (await isOutdated(user)) await copyAndReport(user.externalId, user);
+        }),
+      );
       after = pageInfo.hasNextPage ? pageInfo.endCursor : null;
     } while (after !== null);
   }
