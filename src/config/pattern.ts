@@ -1,13 +1,15 @@
 import { RE2JS } from "re2js";
 import { getErrorMessage } from "../errors.ts";
 import { exceedsStateCount, type Instruction } from "./patternStates.ts";
-import { hasAmbiguousClass, splitTokens, translateSyntax } from "./patternSyntax.ts";
+import { closesGroup, hasAmbiguousClass, splitTokens, translateSyntax } from "./patternSyntax.ts";
 
 const maxPatternLength = 1_000;
 /** Bounds the time to compile. `[a-z]{1,255}` has 511. */
 const maxInstructionCount = 600;
 /** Beyond its cache of states, re2js takes a step per instruction and character. */
 const maxStateCount = 1_000;
+/** Each takes a scan of the code points, and lengthens the count of the states. */
+const maxSetCount = 10;
 
 /** A test of the whole name. The first condition of a pattern is the one without its lookarounds. */
 export interface Condition {
@@ -24,7 +26,7 @@ function splitTopLevel(source: string): string[] {
   for (const token of splitTokens(source)) {
     tokens.push(depth > 0 ? tokens.pop()! + token : token);
     if (token.startsWith("(")) depth++;
-    if (/^(?:\(.*)?\)$/.test(token)) depth--;
+    if (closesGroup(token)) depth--;
   }
   return tokens;
 }
@@ -48,6 +50,20 @@ function splitConditions(source: string): { source: string; isNegated: boolean }
   return [{ source: tokens.join(""), isNegated: false }, ...conditions];
 }
 
+const spaceSyntax =
+  / |\\(?:s|x20|u0020|[xu]\{0*20\}|0?40|pZ)|\[:(?:space|blank):\]|\\p\{(?:\w+=)?(?:Zs?|\w*[Ss]pace|(?:Space_)?Separator)\}/;
+
+/** Whether `pattern` names the space outside negated classes and negative lookarounds. `.` does not. */
+export function hasExplicitSpace(pattern: string): boolean {
+  const source = regexpLiteral.exec(pattern)?.groups!.source ?? pattern;
+  const positiveTokens = splitTopLevel(source)
+    .filter((token) => !/^\(\?<?!/.test(token))
+    .flatMap(splitTokens)
+    .filter((token) => !token.startsWith("[^"));
+  // Without the escaped backslashes, every backslash starts an escape.
+  return spaceSyntax.test(positiveTokens.join("").replaceAll("\\\\", "_"));
+}
+
 function compileRe2(source: string, isCaseInsensitive: boolean): RE2JS {
   try {
     const re2Source = RE2JS.translateRegExp(source);
@@ -66,18 +82,21 @@ function compileRe2(source: string, isCaseInsensitive: boolean): RE2JS {
   }
 }
 
-function translatePattern(pattern: string): { source: string; isCaseInsensitive: boolean } {
+function translatePattern(pattern: string, setLimit = Infinity) {
   const { source = pattern, flags = "" } = regexpLiteral.exec(pattern)?.groups ?? {};
   const unsupportedFlag = /[^dgimsuvy]/.exec(flags)?.[0];
   if (unsupportedFlag) throw new Error(`the flag ${unsupportedFlag} is not supported`);
   const body = source.replace(/^(?:\^|\\A)?\(\?i\)/, "");
   const allFlags = body === source ? flags : `${flags}i`;
-  return { source: translateSyntax(body, allFlags), isCaseInsensitive: allFlags.includes("i") };
+  return {
+    source: translateSyntax(body, allFlags, setLimit),
+    isCaseInsensitive: allFlags.includes("i"),
+  };
 }
 
 /** Compiles a regular expression, or a JavaScript literal such as `/^[a-z]+$/i`. */
-export function compileConditions(pattern: string): Condition[] {
-  const { source, isCaseInsensitive } = translatePattern(pattern);
+export function compileConditions(pattern: string, setLimit?: number): Condition[] {
+  const { source, isCaseInsensitive } = translatePattern(pattern, setLimit);
   return splitConditions(source).map((condition) => ({
     regexp: compileRe2(condition.source, isCaseInsensitive),
     isNegated: condition.isNegated,
@@ -87,11 +106,11 @@ export function compileConditions(pattern: string): Condition[] {
 export const listInstructions = ({ regexp }: Condition): Instruction[] => regexp.re2().prog.inst;
 
 /** Throws if `pattern` is invalid or could be slow. The message is the cause, in lower case. */
-export function validatePatternLimits(pattern: string): void {
+export function validatePatternLimits(pattern: string, setLimit?: number): void {
   if (pattern.length > maxPatternLength) {
     throw new Error(`it has ${pattern.length} characters; the limit is ${maxPatternLength}`);
   }
-  const regexps = compileConditions(pattern).map(({ regexp }) => regexp);
+  const regexps = compileConditions(pattern, setLimit).map(({ regexp }) => regexp);
   const instructionCount = regexps.reduce((sum, regexp) => sum + regexp.programSize(), 0);
   const hint = "use the length settings instead of counted repetition";
   if (instructionCount > maxInstructionCount) {
@@ -106,10 +125,10 @@ export function validatePatternLimits(pattern: string): void {
 
 /** Also throws if a new `pattern` may not mean what its author intended. */
 export function validatePattern(pattern: string): void {
-  validatePatternLimits(pattern);
+  validatePatternLimits(pattern, maxSetCount);
   if (!hasAmbiguousClass(translatePattern(pattern).source)) return;
   throw new Error(
     "a character class is ambiguous; write a literal bracket as \\[ or \\], and nested classes " +
-      "as JavaScript does with the flag v, which needs \\- for a hyphen",
+      "in a literal with the flag v, /…/v, which needs \\- for a hyphen",
   );
 }

@@ -9,11 +9,14 @@ const syntaxToken = new RegExp(
   String.raw`\\Q.*?\\E|\\[pP]\{[^}]*\}|\\.|\[(?:${classMember}|[^\]\\])*\]|\{,\d+\}|${groupStart}|.`,
   "gs",
 );
-const classToken = new RegExp(`${classMember}|.`, "gs");
+const classToken = new RegExp(String.raw`\\[pPu]\{[^}]*\}|${classMember}|.`, "gs");
 /** Any other escaped letter or digit would match itself, unlike in the dialect that it came from. */
 const supportedEscape = /^\\(?:[0-7ABDPSWabcdfnprstuvwxz]|[^A-Za-z\d])/;
 
 export const splitTokens = (source: string): string[] => source.match(syntaxToken) ?? [];
+
+/** A group of flags such as `(?i)` is one token, which opens and closes. */
+export const closesGroup = (token: string): boolean => /^(?:\(.*)?\)$/.test(token);
 
 /** Returns undefined for invalid syntax. */
 function tryCompile<Result>(compile: () => Result): Result | undefined {
@@ -24,7 +27,7 @@ function tryCompile<Result>(compile: () => Result): Result | undefined {
   }
 }
 
-/** The surrogates are no characters, and no valid name has a code point of a higher plane. */
+/** The surrogates are not characters, and no valid name has a code point of a higher plane. */
 const codePointRanges = [
   [0, 0xd800],
   [0xe000, 0x40000],
@@ -48,32 +51,49 @@ const rangeCache = new LRUCache<string, string, RegExp>({
 });
 
 /** Returns what JavaScript matches with the class or property `source`, as members of a class. */
-function listRanges(source: string, ignoresCase: boolean): string | undefined {
-  const regexp = tryCompile(() => new RegExp(`${source}+`, ignoresCase ? "giv" : "gv"));
-  return regexp && rangeCache.memo(String(regexp), { context: regexp });
+type RangeLister = (source: string, ignoresCase: boolean) => string | undefined;
+
+function createRangeLister(setLimit: number): RangeLister {
+  const cacheKeys = new Set<string>();
+  return (source, ignoresCase) => {
+    const regexp = tryCompile(() => new RegExp(`${source}+`, ignoresCase ? "giv" : "gv"));
+    if (!regexp) return undefined;
+    if (cacheKeys.add(String(regexp)).size > setLimit) {
+      throw new Error(
+        `it has more than ${setLimit} distinct classes that need the flag v's syntax`,
+      );
+    }
+    return rangeCache.memo(String(regexp), { context: regexp });
+  };
 }
+
+const setOperation = /(?:\]|\\[pP]\{[^}]*\})(?:--|&&)|(?:--|&&)(?:\[|\\[pP]\{)/;
 
 /** Returns the class at the start of `source` if it has nested classes or set operations. */
 function readClassSet(source: string, hasSetFlag: boolean): string | undefined {
   let text = "";
   let depth = 0;
-  let usesSetSyntax = hasSetFlag;
+  let isNested = false;
+  let hasQuantifier = false;
   for (const [token] of source.matchAll(classToken)) {
     // JavaScript would misread a POSIX class, and `[[]` is the usual way to write a bracket.
     if (token.startsWith("[:") || (token === "]" && /[^\\]\[$/.test(text))) return undefined;
     depth += Number(token === "[") - Number(token === "]");
-    usesSetSyntax ||= depth > 1 || (token === "&" && text.endsWith("&"));
+    isNested ||= depth > 1;
+    // In `[[a-z]+]`, the + repeats a class, and the last bracket is literal.
+    hasQuantifier ||= isNested && depth === 1 && "*+?{".includes(token);
     text += token;
     if (depth > 0) continue;
-    // `[+--]` is a range, but `[\w--_]` can only be a subtraction.
-    usesSetSyntax ||= text.includes("--") && !tryCompile(() => new RegExp(text, "u"));
-    return usesSetSyntax ? text : undefined;
+    // `[+--\p{L}]` has a range.
+    const isRange = text.includes("--") && tryCompile(() => new RegExp(text, "u"));
+    const hasOperation = setOperation.test(text) && !isRange;
+    return hasSetFlag || hasOperation || (isNested && !hasQuantifier) ? text : undefined;
   }
   return undefined;
 }
 
 /** Rewrites or refuses the syntax that re2js would misread or does not know. */
-function translateToken(token: string, ignoresCase: boolean): string {
+function translateToken(token: string, ignoresCase: boolean, listRanges: RangeLister): string {
   if (token === "\\Z") return "\\z";
   if (token.startsWith("{,")) return `{0${token.slice(1)}`;
   if (token.startsWith("\\Q")) return token;
@@ -93,8 +113,9 @@ function translateToken(token: string, ignoresCase: boolean): string {
   });
 }
 
-/** `flags` are those of a JavaScript literal. */
-export function translateSyntax(source: string, flags: string): string {
+/** `flags` are those of a JavaScript literal. Throws if more than `setLimit` classes need a scan. */
+export function translateSyntax(source: string, flags: string, setLimit: number): string {
+  const listRanges = createRangeLister(setLimit);
   let result = "";
   /** Whether each open group ignores letter case. */
   const caseStack = [flags.includes("i")];
@@ -104,9 +125,9 @@ export function translateSyntax(source: string, flags: string): string {
     if (classSet && classSet.includes("\\q")) throw new Error("the escape \\q is not supported");
     const ranges = classSet && listRanges(classSet, ignoresCase);
     const token = ranges ? classSet : rest.matchAll(syntaxToken).next().value![0];
-    result += ranges ? `(?-i:[${ranges}])` : translateToken(token, ignoresCase);
+    result += ranges ? `(?-i:[${ranges}])` : translateToken(token, ignoresCase, listRanges);
     rest = rest.slice(token.length);
-    if (/^(?:\(.*)?\)$/.test(token)) caseStack.pop();
+    if (closesGroup(token)) caseStack.pop();
     if (token.startsWith("("))
       caseStack.push(token.includes("i") ? !/-.*i/.test(token) : ignoresCase);
   }
@@ -116,8 +137,13 @@ export function translateSyntax(source: string, flags: string): string {
 /** Whether the translated `source` has a class that ends at different brackets in different dialects. */
 export function hasAmbiguousClass(source: string): boolean {
   const tokens = splitTokens(source);
-  const isOpenEnded = (token: string) =>
+  const mayEndAtLaterBracket = (token: string) =>
     /^\[\^?\]$/.test(token) ||
     (token[0] === "[" && token.slice(1).match(classToken)?.includes("["));
-  return tokens.includes("]") && tokens.some(isOpenEnded);
+  return tokens.some((token, index) => {
+    const bracketIndex = tokens.indexOf("]", index);
+    if (bracketIndex < 0 || !mayEndAtLaterBracket(token)) return false;
+    // A quantifier directly after a class shows that the class has ended: `[[a-z]+]`.
+    return !/\][*+?{]/.test(tokens.slice(index, bracketIndex).join(""));
+  });
 }

@@ -128,10 +128,7 @@ export const patternMessageType = createStringType(
 
 export const ignoredCharactersType = createStringType(
   "characters",
-  createPatternSchema(
-    /^[\p{P}\p{S} ]{0,64}$/u,
-    "at most 64 punctuation characters, symbols or spaces",
-  ),
+  createPatternSchema(/^[\p{P}\p{S} ]{0,64}$/u, "at most 64 punctuation characters or symbols"),
 );
 
 function parseOrigin(text: string): string | undefined {

@@ -8,7 +8,7 @@ interface CompiledPattern {
 }
 
 /** Upper bounds for re2js. A condition includes the fixed tables of its automaton. */
-const byteCosts = { condition: 5_000, instruction: 150, rangeBound: 16, sourceCodeUnit: 8 };
+const byteCosts = { condition: 5_000, instruction: 150, rangeEndpoint: 16, sourceCodeUnit: 8 };
 
 function compilePattern(pattern: string): CompiledPattern {
   const conditions = compileConditions(pattern);
@@ -18,7 +18,7 @@ function compilePattern(pattern: string): CompiledPattern {
     programBytes += byteCosts.condition + regexp.pattern().length * byteCosts.sourceCodeUnit;
   }
   for (const runes of new Set(instructions.map((instruction) => instruction.runes))) {
-    programBytes += runes.length * byteCosts.rangeBound;
+    programBytes += runes.length * byteCosts.rangeEndpoint;
   }
   return { conditions, programBytes, automatonBytes: 0 };
 }
@@ -45,10 +45,4 @@ export function matchesPattern(pattern: string, username: string): boolean {
     compiledPatterns.set(pattern, { ...compiled, automatonBytes });
   }
   return isMatch;
-}
-
-/** False if no name that matches `pattern` contains the ASCII `character`. */
-export function admitsCharacter(pattern: string, character: string): boolean {
-  const instructions = listInstructions(compiledPatterns.memo(pattern).conditions[0]!);
-  return instructions.some((instruction) => instruction.matchRune(character.charCodeAt(0)));
 }

@@ -1,5 +1,6 @@
 import { type OptionsInput, policyOptions } from "../config/options.ts";
 import { parseOptions } from "../config/parseOptions.ts";
+import { hasExplicitSpace } from "../config/pattern.ts";
 import { type PatternMode, validateCharacters } from "./characterRules.ts";
 import { EntryText } from "./entryText.ts";
 import { foldSpelling, maxUsernameCodeUnits, normalizeSpelling } from "./normalization.ts";
@@ -73,7 +74,7 @@ function tryComputeAsciiKey(username: string): string | null {
 export function createPolicy(options: PolicyOptions = {}): Policy {
   const parsed = parseOptions(policyOptions, options);
   const pattern = parsed.pattern || null;
-  const entries = parseReservedEntries(parsed.reserved, pattern);
+  const entries = parseReservedEntries(parsed.reserved, pattern !== null);
   return compilePolicy({
     alphabet: parsed.alphabet,
     skeletonRule: createSkeletonRule(parsed.lookalikes === "refuse", parsed.ignoredCharacters),
@@ -100,6 +101,7 @@ export function compilePolicy(definition: PolicyDefinition): Policy {
   const allowsMixedScripts = !skeletonRule?.mapsConfusables;
   const patternMode: PatternMode | undefined =
     pattern === null ? undefined : { mismatch, allowsMixedScripts };
+  let admitsSpaces: boolean | undefined;
 
   function validateLength(length: number): Refusal | null {
     if (length < minLength) return tooShort;
@@ -107,7 +109,10 @@ export function compilePolicy(definition: PolicyDefinition): Policy {
   }
 
   function validateFormat(username: string, spelling: string, key: string): Refusal | null {
-    if (patternMode && spelling.includes("  ")) return mismatch;
+    if (pattern !== null && spelling.includes(" ")) {
+      admitsSpaces ??= hasExplicitSpace(pattern);
+      if (!admitsSpaces || spelling.includes("  ")) return mismatch;
+    }
     // Tests `username`, because normalization maps the Kelvin sign to k.
     if (alphabet === "ascii") {
       if (patternMode) return /[^ -~]/.test(username) ? mismatch : validateLength(key.length);

@@ -9,16 +9,15 @@ const ambiguousWords = new Set(splitWords("abo dyke felch hooker kike negro scat
 /** Hate terms, sexual terms and misspellings that the package omits from its base words. */
 const additionalWords = splitWords(`arsehole asshole beaner beastiality biatch bollock boner
   boobies bukkake bulldyke bunghole butthole buttplug chinaman clitoris creampie cumshot
-  cunnilingus darkie ejaculation faggot fagot fcuk fuk golliwog hitler jackass jailbait jigaboo jism
-  kkk kunt masturbating masturbation milf nazi neonazi nigga nympho orgies paedo paedophile pedophile
-  phuck pickaninny poontang porno pornography pussies queef raghead raping rapist retarded rimjob
-  schlong shemale shite skank sodomize sodomy spic swastika titties titty towelhead wetback wigger
-  zoophilia`);
+  cunnilingus darkie ejaculation faggot fagot fcuk fuk golliwog heilhitler hitler jackass jailbait
+  jigaboo jism kkk kunt masturbating masturbation milf nazi neonazi nigga nympho orgies paedo
+  paedophile pedophile phuck pickaninny poontang porno pornography pussies queef raghead raping
+  rapist retarded rimjob schlong shemale shite skank sodomize sodomy spic swastika titties titty
+  towelhead wetback wigger zoophilia`);
 
 /** Common in offensive compounds. Any other adjacent letters make a different word: "Essex". */
 const prefixes = splitWords(`ape bad bat big bull butt cyber dip dog dumb eat fat free gay hard
-  heil holy horse hot huge im kick lick little love mother mr my nice proud smart sonofa suck wet white
-  xx xxx your`);
+  holy horse hot huge im kick lick little love mother mr my nice smart sonofa suck wet xx xxx your`);
 const suffixes =
   splitWords(`bag boy brain breath clown eater face faced girl god hat head hole house
   hub king licker lord lover master me munch muncher off queen slayer stain star sucker sucking wad
@@ -59,9 +58,6 @@ function toLoosePattern(word: string): string {
 
 /** No ordinary word or place name contains a listed word of this length. */
 const minSubstringLength = 8;
-/** Nor these shorter ones, except as in "snigger", "Whitler" and "rohitlerner". */
-const shortSubstrings = splitWords(`asshole blowjob bukkake cumshot faggot fuck handjob
-  (?<![cw]|ana|[mr]o)hitler jigaboo neonazi (?<!s)nigger raghead rimjob wetback`);
 const maxCompoundLength = 32;
 
 function compilePatterns() {
@@ -74,11 +70,12 @@ function compilePatterns() {
   const toGroup = (alternatives: string[]): string => `(?:${alternatives.join("|")})`;
   const stem = toGroup([...words, toGroup(inflectedWords) + toGroup(inflections)]);
   const longWords = words.filter((word) => word.length >= minSubstringLength);
-  const substring = toGroup([...longWords, ...shortSubstrings]);
+  const substring = toGroup([...longWords, "fuck", "(?<!s)nigger", "faggot"]);
   return {
     prefilter: new RegExp(toGroup(words.map(toLoosePattern)), "i"),
     compound: new RegExp(`^${toGroup(prefixes)}{0,2}${stem}{1,2}${toGroup(suffixes)}{0,2}s?$`),
-    word: new RegExp(`^${toGroup(words)}$`),
+    // Many romanized Chinese names end in -ing: "shi.ting", "wan.king".
+    word: new RegExp(`^(?:${toGroup(words)}|${stem}(?<!ing))s?$`),
     substring: new RegExp(substring),
     leadingSubstring: new RegExp(`^${substring}`),
   };
@@ -112,18 +109,18 @@ export function containsProfanity(username: string): boolean {
   return matchesProfanity(username) || (lettered !== username && matchesProfanity(lettered));
 }
 
-const hasReading = (tokens: string[], pattern: RegExp): boolean =>
+const matchesAnyReading = (tokens: string[], pattern: RegExp): boolean =>
   getReadings(tokens.join("")).some((reading) => pattern.test(reading));
 
 /** Whether `tokens` together spell a listed word or a compound of one. */
 function spellsCompound(tokens: string[]): boolean {
   const { word, compound } = patterns!;
-  if (!hasReading(tokens, compound)) return false;
+  if (!matchesAnyReading(tokens, compound)) return false;
   // Two names often join into a compound by chance: "shi.ting", "a.petit". So two tokens count only
-  // if they spell a listed word itself, or if one of them is offensive alone.
+  // if they spell a form of a listed word, or if one of them is offensive alone.
   if (tokens.filter((token) => /\p{L}/u.test(token)).length !== 2) return true;
   return (
-    hasReading(tokens, word) ||
+    matchesAnyReading(tokens, word) ||
     tokens.some((_, index) =>
       [tokens.slice(0, index), tokens.slice(index + 1)].some(spellsCompound),
     )
@@ -131,21 +128,29 @@ function spellsCompound(tokens: string[]): boolean {
 }
 
 function matchesProfanity(username: string): boolean {
-  const { prefilter, substring, leadingSubstring } = (patterns ??= compilePatterns());
+  const { prefilter } = (patterns ??= compilePatterns());
   const unaccented = /^[\w.-]*$/.test(username)
     ? username
     : username.normalize("NFKD").replace(/[\p{M}\p{Default_Ignorable_Code_Point}]/gu, "");
   // Tokenizing is slow, and most names contain the letters of no listed word.
   if (!prefilter.test(unaccented)) return false;
 
-  const phrase = unaccented.split(tokenBoundary).join(" ");
-  const tokens = phrase.toLowerCase().replace(allowedPhrases, "").match(/\S+/g) ?? [];
+  const [phrase, lowerCasePhrase] = [unaccented, unaccented.toLowerCase()].map((text) =>
+    text.split(tokenBoundary).join(" "),
+  ) as [string, string];
   const isPersonalName = personalNamePattern.test(phrase);
+  // Letter case can reveal a word ("ShitAnn"), but must not hide one ("shiThead"): the key is equal.
+  return [...new Set([phrase.toLowerCase(), lowerCasePhrase])].some((text) =>
+    hasProfaneTokens(text.replace(allowedPhrases, "").match(/\S+/g) ?? [], isPersonalName),
+  );
+}
 
+function hasProfaneTokens(tokens: string[], isPersonalName: boolean): boolean {
+  const { substring, leadingSubstring } = patterns!;
   for (let startIndex = 0; startIndex < tokens.length; startIndex++) {
     // A word that continues in the next token must start a token, unlike in "koenig.gerhard".
-    if (hasReading([tokens[startIndex]!], substring)) return true;
-    if (hasReading(tokens.slice(startIndex), leadingSubstring)) return true;
+    if (matchesAnyReading([tokens[startIndex]!], substring)) return true;
+    if (matchesAnyReading(tokens.slice(startIndex), leadingSubstring)) return true;
 
     for (let endIndex = startIndex + 1; endIndex <= tokens.length; endIndex++) {
       const run = tokens.slice(startIndex, endIndex);

@@ -66,9 +66,9 @@ export class ReservedList {
 }
 
 function matchesPlainEntry(entry: string, form: NameForm, name: string): boolean {
-  const [first, second] = [splitEntry(entry, form)[0]!, name].map(normalizers[form]);
-  if (/^[!=]/.test(entry)) return first === second;
-  return removeSeparators(first!) === removeSeparators(second!);
+  const [entryName, candidateName] = [splitEntry(entry, form)[0]!, name].map(normalizers[form]);
+  if (/^[!=]/.test(entry)) return entryName === candidateName;
+  return removeSeparators(entryName!) === removeSeparators(candidateName!);
 }
 
 const builtInList = new ReservedList(

@@ -1,16 +1,14 @@
-import { removeComment } from "../config/reservedFile.ts";
 import { SetupError } from "../errors.ts";
 import { normalizeUsername, maxUsernameCodeUnits } from "./normalization.ts";
 import { validateCharacters } from "./characterRules.ts";
-import { admitsCharacter } from "./patternMatcher.ts";
 import { hasValidCodePoints } from "./precis.ts";
 
 const maxReportedLineCount = 10;
 
 export const entrySyntaxHint =
-  "An entry is one name of letters, digits, . _ and -, and not a regular expression; it has a " +
-  "space or other punctuation only if the pattern admits it. * is a wildcard, a leading ! frees " +
-  "a name, and a leading = reserves it only with these separators.";
+  "An entry is one name of letters, digits, . _ and -, and not a regular expression; with a " +
+  "pattern, it may also have spaces and other ASCII punctuation. * is a wildcard, a leading ! " +
+  "frees a name, and a leading = reserves it only with these separators.";
 
 export const removeEntryPrefix = (entry: string): string => entry.replace(/^[!=]/, "");
 
@@ -19,24 +17,16 @@ export function normalizeEntry(text: string): string {
   return normalizeUsername(text).replace(/^([!=])\s+/, "$1");
 }
 
-/** Whether the normalized `entry` has only characters that a name can have under some pattern. */
-export function isWellFormedEntry(entry: string): boolean {
+/**
+ * Whether the normalized `entry` is accepted. Without a pattern, `404` and `.htaccess` are, although
+ * the policy refuses them anyway. `@acme` and `.*acme` are not: they would leave `acme` available.
+ */
+export function isValidEntry(entry: string, hasPattern: boolean): boolean {
   const name = removeEntryPrefix(entry);
   if (name === "" || name.length > maxUsernameCodeUnits) return false;
-  return /^[ -~]+$/.test(name) || hasValidCodePoints(name.replaceAll(" ", "_"));
-}
-
-/**
- * Whether the normalized `entry` reserves what its author intended. `404` and `.htaccess` do, even
- * if the policy refuses them anyway. `@acme`, `^acme` and `.*acme` would leave `acme` available.
- */
-export function isValidEntry(entry: string, pattern: string | null): boolean {
-  const name = removeEntryPrefix(entry);
-  if (!isWellFormedEntry(entry) || /^\.\*./.test(name)) return false;
-  if (pattern !== null) {
-    const punctuation = name.match(/[^\w.*\P{ASCII}-]/gu) ?? [];
-    return punctuation.every((character) => admitsCharacter(pattern, character));
-  }
+  // The pattern itself is irrelevant, because a namespace can inherit the entry and have another.
+  if (hasPattern) return /^[ -~]+$/.test(name) || hasValidCodePoints(name.replaceAll(" ", "_"));
+  if (/^\.\*./.test(name)) return false;
   // One of the entry's own letters keeps the sample name in one script and direction.
   const sampleLetter = /\p{L}/u.exec(name)?.[0] ?? "a";
   const sampleName = name.replaceAll("*", () => sampleLetter);
@@ -45,14 +35,17 @@ export function isValidEntry(entry: string, pattern: string | null): boolean {
 }
 
 /** Returns the normalized entries of a reserved file. Throws a SetupError that lists the unmatchable lines. */
-export function parseReservedEntries(lines: readonly string[], pattern: string | null): string[] {
+export function parseReservedEntries(lines: readonly string[], hasPattern: boolean): string[] {
   const entries: string[] = [];
   const invalidLines: string[] = [];
   for (const [index, line] of lines.entries()) {
-    const text = removeComment(line);
+    const text = line
+      .split(/(?<!\\)#/, 1)[0]!
+      .replaceAll("\\#", "#")
+      .trim();
     if (text === "") continue;
     const entry = normalizeEntry(text);
-    if (isValidEntry(entry, pattern)) entries.push(entry);
+    if (isValidEntry(entry, hasPattern)) entries.push(entry);
     else invalidLines.push(`line ${index + 1} (${JSON.stringify(text.slice(0, 60))})`);
   }
   if (invalidLines.length === 0) return entries;

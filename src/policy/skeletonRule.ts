@@ -13,7 +13,7 @@ export interface SkeletonRule {
 
 /** Returns null if only equal keys conflict, so that no skeleton is needed. */
 export function createSkeletonRule(mapsConfusables: boolean, ignored = ""): SkeletonRule | null {
-  const characters = [...new Set(mapWidths(ignored))].toSorted();
+  const characters = [...new Set(mapWidths(ignored).replaceAll(/\s/g, ""))].toSorted();
   if (characters.length === 0) return mapsConfusables ? confusableRule : null;
 
   const ignoredCharacters = characters.join("");

@@ -5,12 +5,7 @@ import { validatePatternLimits } from "../config/pattern.ts";
 import { createBooleanType, createPatternType, entriesType } from "../config/valueTypes.ts";
 import { getErrorMessage } from "../errors.ts";
 import { countEntries, listEntries, listWildcardEntries } from "../policy/entryText.ts";
-import {
-  entrySyntaxHint,
-  isValidEntry,
-  isWellFormedEntry,
-  normalizeEntry,
-} from "../policy/reservedEntries.ts";
+import { entrySyntaxHint, isValidEntry, normalizeEntry } from "../policy/reservedEntries.ts";
 import { isEmptyPolicy, type StoredPolicy } from "../storage/policyRepository.ts";
 import { allNamespaces, applyOverrides, type PolicyCache } from "./policyCache.ts";
 import type { PolicyDescription, PolicyMethods, UpdatePolicyInput } from "./policyTypes.ts";
@@ -76,11 +71,11 @@ function assertWithinLimit(description: string, count: number, limit: number): v
   );
 }
 
-/** Applies `update` to the cached state. `acceptsEntry` receives the resulting pattern. */
+/** Applies `update` to the cached state. `allowsAnyEntry` accepts entries that only a pattern can match. */
 async function computePolicy(
   cache: PolicyCache,
   update: ReturnType<typeof parseUpdate>,
-  acceptsEntry: typeof isValidEntry,
+  allowsAnyEntry = false,
 ): Promise<StoredPolicy> {
   const { namespace } = update;
   const previous = update.reset ? undefined : cache.storedPolicies.get(namespace);
@@ -100,7 +95,7 @@ async function computePolicy(
   await forEachEntry(update.removeReserved, (text) => entries.delete(normalizeEntry(text)));
   await forEachEntry(update.addReserved, (text, index) => {
     const entry = normalizeEntry(text);
-    if (acceptsEntry(entry, pattern)) return entries.add(entry);
+    if (isValidEntry(entry, allowsAnyEntry || pattern !== null)) return entries.add(entry);
     const value = JSON.stringify(text.slice(0, 60));
     throw createInputError(
       `No valid username can match addReserved[${index}] (${value}). ${entrySyntaxHint}`,
@@ -196,7 +191,7 @@ export function createPolicyService(cache: PolicyCache, boundNamespace?: string)
     async updatePolicy(input) {
       const update = parseUpdate({ ...input, namespace: boundNamespace ?? input.namespace });
       await cache.writePolicies(async () => {
-        const policy = await computePolicy(cache, update, isValidEntry);
+        const policy = await computePolicy(cache, update);
         validateLengths(cache, policy);
         validateTotals(cache, [policy]);
         validateTextLength(cache, policy);
@@ -217,7 +212,7 @@ export function restorePolicies(cache: PolicyCache, inputs: UpdatePolicyInput[])
   );
   return cache.writePolicies(async () => {
     const policies = await Array.fromAsync(updates.values(), (update) =>
-      computePolicy(cache, update, isWellFormedEntry),
+      computePolicy(cache, update, true),
     );
     validateTotals(cache, policies);
     return policies;

@@ -41,24 +41,60 @@ describe.each([undefined, "[a-z0-9_]+", ".+"])("with the pattern %s", (pattern) 
     ["JSON records", '[{"name": "acme"}]', "not an array of strings"],
     ["an array without quotes", "[acme, globex]", "not valid JSON"],
     ["truncated JSON", '["acme", "glo', "JSON"],
-    ["a regular expression", "acme\n.*globex.*\n", 'line 2 (".*globex.*")'],
+    ["a list with a bare wildcard", "acme,*", "line 1 has a * that would reserve every name"],
+    ["a quoted list among lines", '"acme","globex"\ninitech', "line 1 has several values"],
     ["typographic quotes", "“acme”\n", 'line 1 ("“acme”")'],
   ])("%s is an error that names the cause", (_, text, cause) => {
     expect(() => listReservedNames(text, pattern)).toThrow(cause);
   });
 });
 
-test.each(["^acme", "@acme", "acme?", "acme globex", "/acme", "acme|globex", "- acme"])(
-  "%j is an error unless the pattern admits its punctuation",
+test("without a pattern, a regular expression is an error", () => {
+  expect(() => listReservedNames("acme\n.*globex.*\n")).toThrow('line 2 (".*globex.*")');
+});
+
+test.each(["ann@acme.com", "c++", "o'brien", "~root", "$web", ".*rc", "^acme", "acme|globex"])(
+  "the entry %j loads under any pattern",
   (line) => {
-    expect(() => listReservedNames(line, "[a-z0-9_]+")).toThrow(`line 1 (${JSON.stringify(line)})`);
+    expect(() => listReservedNames(line)).toThrow(`line 1 (${JSON.stringify(line)})`);
+    expect(listReservedNames(`${line}\nglobex`, "[a-z.]+")).toEqual(["globex"]);
     expect(listReservedNames(line, ".+", [line])).toEqual([line]);
   },
 );
 
 test.each([
-  ['"Lee, Ann"\nacme', "Lee, Ann"],
-  ["[bot]*\nacme", "[bot]ann"],
-])("under a pattern that admits it, the file %j reserves %j", (text, name) => {
-  expect(listReservedNames(text, ".+", [name])).toEqual([name]);
+  "acme globex initech",
+  "acme // ours",
+  "acme: true",
+  "- acme",
+  'export default ["acme",',
+  '"acme" "globex"',
+  "acme, globex\ninitech",
+  "acme, globex initech",
+])("the unquoted space in %j is an error that asks for quotes", (text) => {
+  expect(() => listReservedNames(text, "[a-z ]+")).toThrow(/line 1 .* needs quotes or JSON/);
+});
+
+test.each([
+  ['"Lee, Ann"\nglobex', "Lee, Ann"],
+  ["globex, 'Ann Lee' # a person", "Ann Lee"],
+  ['["Ann Lee"]', "Ann Lee"],
+  ["= ann-lee", "ann-lee"],
+  ["[bot]*\nglobex", "[bot]ann"],
+  ["[1337]*\nglobex", "[1337]ann"],
+  ["[1337]", "[1337]"],
+  ["{_}*", "{_}ann"],
+  ["[bot]*,globex", "[bot]ann"],
+  ["acme,b\nglobex", "acme,b"],
+  ["*,\nglobex", "ann,"],
+  ["*;*", "ann;lee"],
+  ['["acme#1"]', "acme#1"],
+  ['"acme#1" # the first', "acme#1"],
+  ["o'brien # Ann's", "o'brien"],
+])("under a pattern that admits it, the file %j reserves only %j", (text, name) => {
+  expect(listReservedNames(text, "(?:.| )+", [name, "acme", "marigold"])).toEqual([name]);
+});
+
+test.each(["*,", "*;*", '["acme#1"]'])("without a pattern, the file %j is an error", (text) => {
+  expect(() => listReservedNames(text)).toThrow("no valid username can match line 1");
 });

@@ -72,6 +72,9 @@ const generatedSource = joinParts(
   repeatParts(fc.oneof(term, joinParts("(?:", term, "|", term, ")"))),
 );
 
+/** A set operation without a bracketed or property operand, or one that is also a range. */
+const needsSetFlag = /(?<![^\\]\]|\\[pP]\{[^}]*\})(?:--|&&)(?!\[|\\[pP])|\\x20--/;
+
 test("a generated pattern agrees with JavaScript", async () => {
   const name = fc.string({
     unit: fc.constantFrom(...Array.from("aAbBeéÉжЖあー李𐐀𐐨1٣_.-[]& ")),
@@ -85,7 +88,8 @@ test("a generated pattern agrees with JavaScript", async () => {
     (source, flag, names) => {
       const regexp = new RegExp(`^(?:${source})$`, `${flag}v`);
       const expected = names.filter((text) => regexp.test(text));
-      const pattern = flag ? `/${source}/${flag}` : source;
+      const flags = needsSetFlag.test(source) ? `${flag}v` : flag;
+      const pattern = flags ? `/${source}/${flags}` : source;
       expect(names.filter((text) => matchesPattern(pattern, text))).toEqual(expected);
       matchCount += expected.length;
     },
@@ -107,7 +111,13 @@ test.each([
   ["[a-z[0-9]]+", "ann1", "a]"],
   ["[[a-z]--[aeiou]]+", "nth", "ann"],
   ["[[a-z]&&[^aeiou]]+", "nth", "ann"],
-  [String.raw`[\w--_]+`, "ann", "a@_"],
+  [String.raw`/[\w--_]+/v`, "ann", "a@_"],
+  [String.raw`[\w--[_]]+`, "ann", "a@_"],
+  [String.raw`[\p{L}--a]+`, "nth", "ann"],
+  [String.raw`[\w--.]+`, "a.b-c", "a@b"],
+  ["[[a-z]+]", "[abc]", "a"],
+  ["[[a-z][a-z0-9]*]", "[a1]", "a"],
+  ["[[a-z]_]+", "a_b", "[_]"],
   [String.raw`\p{ASCII}+`, "ann!", "é"],
   [String.raw`[\p{sc=Latn}-]+`, "é-a", "ж"],
   [String.raw`[[:alpha:]\s]+`, "ann lee", "a]"],
@@ -127,6 +137,12 @@ test.each([
   ["a(?=b)b", /a lookahead must be first/],
   ["[a-z[0-9]_-]+", /a character class is ambiguous/],
   ["[[:alpha:][0-9]]+", /a character class is ambiguous/],
+  [String.raw`[[a-z]\w+]`, /a character class is ambiguous/],
+  [String.raw`[\w&&\d]`, /&& in a character class/],
+  [
+    Array.from({ length: 70 }, (_, index) => `[\\p{L}[${index}]]`).join(""),
+    /more than 10 distinct/,
+  ],
   ["[]a-z]+", /a character class is ambiguous/],
   [String.raw`[\q{ab}[c]]`, /the escape \\q is not supported/],
   [String.raw`\p{Lettre}`, /Lettre/],
@@ -179,13 +195,13 @@ test.each([
   ["ascii", "_why", null],
   ["ascii", "1234", null],
   ["ascii", "a..b@c+d", null],
-  ["ascii", "ann lee", null],
+  ["ascii", "ann lee", "PATTERN_MISMATCH"],
   ["ascii", "renée", "PATTERN_MISMATCH"],
   ["ascii", "\u212aelvin", "PATTERN_MISMATCH"],
   ["ascii", "a", "TOO_SHORT"],
   ["ascii", "admin", "RESERVED"],
   ["unicode", "_renée@1", null],
-  ["unicode", "ann lee", null],
+  ["unicode", "ann lee", "PATTERN_MISMATCH"],
   ["unicode", "ann😀", "PATTERN_MISMATCH"],
   ["unicode", "@annд", "MIXED_SCRIPTS"],
   ["unicode", "@שלום", "MIXED_DIRECTIONS"],

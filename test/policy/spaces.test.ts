@@ -30,12 +30,17 @@ describe.each(["ascii", "unicode"])("under %s and a pattern with a space", (alph
     ["acme-corp", ["Acme Corp", "acme.corp", "acmecorp"]],
     ["Acme Corp", ["Acme Corp", "acme.corp", "acmecorp"]],
     ["=Acme Corp", ["Acme Corp"]],
+    ["acmecorp", ["Acme Corp", "acme.corp", "acmecorp"]],
     ["acme *", ["Acme Corp"]],
   ])("the entry %j reserves %j", (entry, expected) => {
     const names = ["Acme Corp", "acme.corp", "acmecorp"];
     expect(names.filter((name) => getReason({ alphabet, reserved: [entry] }, name))).toEqual(
       expected,
     );
+  });
+
+  test("an entry that ignores separators reserves a built-in path with a space", () => {
+    expect(getReason({ alphabet, reserved: ["login"] }, "log in")).toBe("RESERVED");
   });
 
   test("suggestions keep the space of the input", () => {
@@ -57,17 +62,43 @@ test.each([
   expect(getReason({ alphabet: "unicode" }, name)).toBe(reason);
 });
 
-test("a pattern without a space refuses it", () => {
-  expect(getReason({ pattern: String.raw`\S+` }, "Ann Lee")).toBe("PATTERN_MISMATCH");
+test.each([
+  String.raw`\S+`,
+  ".+",
+  ".{3,20}",
+  "[^<>]+",
+  String.raw`\p{ASCII}+`,
+  String.raw`[\x00-\x7f]+`,
+  String.raw`[^\s].*[^ ]`,
+  String.raw`^(?!\s)(?!.*( ){2}).+(?<! )$`,
+  String.raw`.+|\\s`,
+])("%s names no space, so it refuses one", (source) => {
+  expect(getReason({ pattern: source }, "Ann Lee")).toBe("PATTERN_MISMATCH");
+});
+
+test.each([
+  "(?:[^<>]| )+",
+  "[ -~]+",
+  "[[:alpha:][:space:]]+",
+  "[[:alpha:][:blank:]]+",
+  "/^(?! )[[a-z][ ]]+$/iv",
+  ...String.raw`\s \x20 \x{20} \u0020 \u{20} \040 \p{Zs} \pZ \p{White_Space}`
+    .split(" ")
+    .flatMap((space) => [`\\w+${space}\\w+`, `[\\w${space}]+`]),
+])("%s names a space, so it admits one", (source) => {
+  expect(getReason({ pattern: source }, "Ann Lee")).toBeNull();
+});
+
+test("a space among the ignored characters does not change the skeleton version", () => {
+  const getVersion = (ignoredCharacters) =>
+    createPolicy({ ignoredCharacters }).skeletonRule.version;
+  expect(getVersion(". _")).toBe(getVersion("._"));
 });
 
 describeEachDatabase("a registered name with a space", (createDatabase) => {
   test.each([
     [{ alphabet: "unicode" }, [null, "TAKEN", "TAKEN", "LOOKALIKE"]],
-    [
-      { alphabet: "unicode", ignoredCharacters: "_ " },
-      ["LOOKALIKE", "TAKEN", "TAKEN", "LOOKALIKE"],
-    ],
+    [{ alphabet: "unicode", ignoredCharacters: "_ " }, [null, "TAKEN", "TAKEN", "LOOKALIKE"]],
   ])("blocks its other spellings under %j", async (options, expected) => {
     const dibs = await openDibs(await createDatabase(), { pattern, ...options });
     expect((await dibs.registerUser({ username: "Ann Lee" })).user.username).toBe("Ann Lee");

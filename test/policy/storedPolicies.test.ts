@@ -131,7 +131,7 @@ describeEachDatabase("updatePolicy", (createDatabase) => {
     [{ minLength: 0 }, "minLength must be an integer from 1 to 255"],
     [{ minLength: 31 }, "minLength (31) would exceed maxLength (30)"],
     [{ addReserved: ["acme", "Acme Corp"] }, 'addReserved[1] ("Acme Corp")'],
-    [{ pattern: "[a-z]+", addReserved: ["acme,globex"] }, 'addReserved[0] ("acme,globex")'],
+    [{ addReserved: ["acme,globex"] }, 'addReserved[0] ("acme,globex")'],
     [{ namespace: "n".repeat(129) }, "128"],
     [{ addReserved: createEntries(1_001, "*") }, "1001 wildcard entries in one policy"],
   ])("refuses invalid input %# and stores nothing", async (input, message) => {
@@ -196,6 +196,13 @@ describeEachDatabase("updatePolicy", (createDatabase) => {
       const { reserved } = await updatePolicy({ namespace: "a", removeReserved: ["ab"] });
       expect(reserved).toEqual(["acme", "globex"]);
     });
+  });
+
+  test("under a pattern accepts entries that only another namespace's pattern admits", async () => {
+    const { updatePolicy, getReason } = await openCache(await createDatabase());
+    await updatePolicy({ namespace: "*", pattern: "[a-z0-9_]+", addReserved: ["c++", ".*rc"] });
+    await updatePolicy({ namespace: "a", pattern: ".+" });
+    expect(["c++", ".npmrc"].map((name) => getReason("a", name))).toEqual(["RESERVED", "RESERVED"]);
   });
 
   test("keeps a restored pattern and entry that it would refuse as new ones", async () => {

@@ -9,7 +9,7 @@ const getSuggestions = (input, policy = ascii) => [...generateCandidates(input, 
 
 test.each([
   ["José García", ["Jose.Garcia", "Jose_Garcia", "Jose-Garcia", "JoseGarcia"]],
-  ["Shi Ting", ["Shi.Ting", "Shi_Ting", "Shi-Ting", "ShiTing"]],
+  ["Shi Ting", ["Shi.Ting", "Shi_Ting", "Shi-Ting"]],
   ["Koenig Gerhard", ["Koenig.Gerhard"]],
   ["ｋｅｎｊｉ", ["kenji"]],
   ["alice", ["alice1", "alice2"]],
