@@ -168,6 +168,8 @@ export interface UsernameInputOptions extends Omit<CheckerOptions, "onChange"> {
   onChange?: CheckerOptions["onChange"] | undefined;
   /** Makes the caller's own held name count as free. */
   holdToken?: string | undefined;
+  /** If `onChange` renders asynchronously: a deferred submission also waits for this promise. */
+  waitForRender?: (() => Promise<void>) | undefined;
 }
 
 export interface UsernameInputBinding {
@@ -183,12 +185,42 @@ const keyboardAttributes = { autocapitalize: "none", autocorrect: "off", spellch
 let messageElementCount = 0;
 
 /**
+ * The submission that the browser is validating. An invalid form gets no "submit" event, and its
+ * "invalid" events are the same as those of a script's `checkValidity`.
+ */
+const submitAttempts = new WeakMap<
+  HTMLFormElement,
+  { submitter: HTMLElement | null | undefined; click?: Event }
+>();
+
+/** Wraps a form's `requestSubmit`, because no event precedes its validation. */
+function requestSubmit(this: HTMLFormElement, submitter?: HTMLElement | null): void {
+  submitAttempts.set(this, { submitter });
+  try {
+    HTMLFormElement.prototype.requestSubmit.call(this, submitter);
+  } finally {
+    submitAttempts.delete(this);
+  }
+}
+
+function isSubmitButton(target: EventTarget): target is HTMLButtonElement {
+  return ["submit", "image"].includes((target as HTMLButtonElement).type);
+}
+
+/** Cancels `event`, and keeps the application's own handlers from running. */
+function suppressEvent(event: Event): void {
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
+
+/**
  * Checks `input` as the user types, and blocks its form while the name is blank or refused. A
- * submission checks a refused name again, waits for the check, and proceeds if that check fails.
+ * submission checks a refused name again and waits for the check. If that check fails, it proceeds
+ * unless the name was already refused.
  */
 export function bindUsernameInput(
   input: HTMLInputElement,
-  { messageElement, onChange, holdToken, ...checkerOptions }: UsernameInputOptions,
+  { messageElement, onChange, holdToken, waitForRender, ...checkerOptions }: UsernameInputOptions,
 ): UsernameInputBinding {
   const { form } = input;
   const listeners = new AbortController();
@@ -196,23 +228,21 @@ export function bindUsernameInput(
   const checker = createChecker({ ...checkerOptions, onChange: renderState });
   let status: CheckState["status"] = "idle";
   let checkedValue: string | undefined;
-  let isValidationSuspended = false;
-  let deferredSubmit: SubmitEvent | undefined;
+  /** The latest result for `checkedValue`, if it was a refusal. */
+  let refusal: CheckState | undefined;
+  let deferredSubmit: { submitter: HTMLElement | null | undefined } | undefined;
 
   function renderError(message: string): void {
     input.setCustomValidity(message);
     input.ariaInvalid = String(message !== "");
-    // The browser dispatches no "submit" for an invalid form, so a refusal could never be checked
-    // again. While there is an error, `handleSubmit` blocks the form in place of the browser.
-    if (form && (isValidationSuspended || !form.noValidate)) {
-      form.noValidate = isValidationSuspended = message !== "";
-    }
   }
 
   function renderState(state: CheckState): void {
     // A script may have changed the value during the request.
     if (input.value !== checkedValue) return check();
+    if (state.status === "unknown") state = refusal ?? state;
     status = state.status;
+    if (status !== "checking") refusal = status === "refused" ? state : undefined;
     renderError(status === "refused" ? state.message : "");
     if (messageElement) {
       // A screen reader then announces the result, and not "Checking…" at every keystroke.
@@ -221,45 +251,83 @@ export function bindUsernameInput(
     }
     onChange?.(state);
     if (!deferredSubmit || status === "checking") return;
-    const { submitter } = deferredSubmit;
-    deferredSubmit = undefined;
-    if (status === "refused") input.reportValidity();
-    else form?.requestSubmit(submitter?.isConnected ? submitter : null);
+    if (status === "refused") {
+      deferredSubmit = undefined;
+      input.reportValidity();
+    } else void Promise.resolve(waitForRender?.()).then(resumeSubmit);
   }
 
-  function check(): void {
-    if (input.value === checkedValue || listeners.signal.aborted) return;
+  function resumeSubmit(): void {
+    // The value may have changed while the result was rendering.
+    if (!deferredSubmit || status === "checking") return;
+    const { submitter } = deferredSubmit;
+    deferredSubmit = undefined;
+    form?.requestSubmit(submitter?.isConnected ? submitter : null);
+  }
+
+  function startCheck(): void {
+    if (listeners.signal.aborted) return;
+    if (input.value !== checkedValue) refusal = undefined;
     checkedValue = input.value;
     deferredSubmit = undefined;
     checker.check(checkedValue, holdToken);
   }
 
+  function check(): void {
+    if (input.value !== checkedValue) startCheck();
+  }
+
   /** The second check sees the value that the page's own listeners leave. */
-  function checkAroundEvent(): void {
+  function checkBeforeAndAfterListeners(): void {
     check();
     setTimeout(check);
   }
 
-  /** Returns whether `event` may proceed now. It is repeated if a pending check allows it. */
-  function validateSubmit(event: SubmitEvent): boolean {
-    if (event.submitter?.hasAttribute("formnovalidate")) return true;
-    if (!input.willValidate) return !isValidationSuspended || form!.reportValidity();
+  function checkForSubmit(): void {
     // The name may have been released since it was refused.
-    if (status === "refused") checkedValue = undefined;
-    check();
-    if (status === "checking") deferredSubmit = event;
-    if (status === "idle") {
-      renderError(checkerOptions.messages?.blank || "Enter a username.");
-      input.reportValidity();
-    }
-    return status === "available" || status === "unknown";
+    if (status === "refused") startCheck();
+    else check();
+  }
+
+  /** Enter also dispatches a click, if the form has a submit button. */
+  function handleClick(click: Event): void {
+    const submitter = click.composedPath().find(isSubmitButton);
+    if (!form || submitter?.form !== form) return;
+    submitAttempts.set(form, { submitter, click });
+    setTimeout(() => submitAttempts.delete(form));
+  }
+
+  /** With no button there is no click. The check clears the error, so "submit" can follow. */
+  function handleKeyDown({ key }: KeyboardEvent): void {
+    if (key === "Enter" && form && ![...form.elements].some(isSubmitButton)) checkForSubmit();
+  }
+
+  function handleInvalid(event: Event): void {
+    const attempt = form && submitAttempts.get(form);
+    // The browser validates after the click's dispatch. During it, only a script can.
+    const isSubmission = attempt && !attempt.click?.eventPhase && !attempt.click?.defaultPrevented;
+    // The error may be due to a previous value.
+    if (!isSubmission || !input.validity.customError) return checkBeforeAndAfterListeners();
+    checkForSubmit();
+    if (status !== "checking" || !input.validity.valid) return;
+    suppressEvent(event);
+    // Otherwise the form could be submitted while the user is correcting another field.
+    if (form.matches(":valid")) deferredSubmit = attempt;
   }
 
   function handleSubmit(event: SubmitEvent): void {
-    if (event.target !== form || validateSubmit(event)) return;
-    event.preventDefault();
-    // The application's own submit handlers must not run either.
-    event.stopImmediatePropagation();
+    if (!form || event.target !== form) return;
+    submitAttempts.delete(form);
+    if (!input.willValidate || event.submitter?.hasAttribute("formnovalidate")) return;
+    checkForSubmit();
+    // `deferredSubmit` outlasts the check until the result has rendered.
+    if (status === "checking" || deferredSubmit) {
+      deferredSubmit = event;
+    } else if (status === "idle") {
+      renderError(checkerOptions.messages?.blank || "Enter a username.");
+      input.reportValidity();
+    } else return;
+    suppressEvent(event);
   }
 
   function handleReset(): void {
@@ -278,19 +346,25 @@ export function bindUsernameInput(
     const ids = new Set(input.getAttribute("aria-describedby")?.split(" ")).add(messageElement.id);
     input.setAttribute("aria-describedby", [...ids].join(" "));
   }
-  // Some autofill extensions dispatch only "change". "invalid" may be due to a previous value.
-  for (const type of ["input", "change", "invalid"]) {
-    input.addEventListener(type, checkAroundEvent, listenerOptions);
+  // Some autofill extensions dispatch only "change".
+  for (const type of ["input", "change"]) {
+    input.addEventListener(type, checkBeforeAndAfterListeners, listenerOptions);
   }
-  // The window's listener precedes the application's. In a shadow tree only the form's is called.
+  input.addEventListener("keydown", handleKeyDown, listenerOptions);
+  input.addEventListener("invalid", handleInvalid, listenerOptions);
+  // The window's listeners precede the application's. A shadow tree can hide events from them.
+  addEventListener("click", handleClick, listenerOptions);
   addEventListener("submit", handleSubmit, listenerOptions);
+  form?.addEventListener("click", handleClick, listenerOptions);
   form?.addEventListener("submit", handleSubmit, listenerOptions);
+  // It is shared by the form's bindings and has no effect without one, so `unbind` leaves it.
+  if (form) form.requestSubmit = requestSubmit;
   form?.addEventListener("reset", handleReset, listenerOptions);
   // After Back, the browser restores the value without an event, and the name may now be taken.
   addEventListener(
     "pageshow",
     ({ persisted }) => {
-      if (persisted) checkedValue = undefined;
+      if (persisted) startCheck();
       setTimeout(check);
     },
     listenerOptions,
@@ -302,6 +376,7 @@ export function bindUsernameInput(
     unbind() {
       listeners.abort();
       checker.cancel();
+      deferredSubmit = undefined;
       renderError("");
     },
   };

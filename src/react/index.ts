@@ -1,6 +1,6 @@
 "use client";
 
-import { useCallback, useEffect, useRef, useState } from "react";
+import { useCallback, useEffect, useLayoutEffect, useRef, useState } from "react";
 import {
   bindUsernameInput,
   type CheckState,
@@ -14,12 +14,18 @@ import { useInputElement } from "./useInputElement.ts";
 
 export type { CheckState, Messages };
 
-export type UsernameCheckOptions = Omit<UsernameInputOptions, "messageElement" | "onChange">;
+export type UsernameCheckOptions = Omit<
+  UsernameInputOptions,
+  "messageElement" | "onChange" | "waitForRender"
+>;
 
 export type UsernameCheck = CheckState & {
   /** Pass it as the input's `ref`, so that the form waits for the check as with `bindUsernameInput`. */
   inputRef: (input: HTMLInputElement | null) => void;
 };
+
+/** React 18 warns about a layout effect on the server. */
+const useCommitEffect = typeof document === "undefined" ? useEffect : useLayoutEffect;
 
 /** Returns the state of the check of the input's value, or of `username` if there is no input. */
 export function useUsernameCheck(username: string, options: UsernameCheckOptions): UsernameCheck {
@@ -31,6 +37,7 @@ export function useUsernameCheck(username: string, options: UsernameCheckOptions
   const [state, setState] = useState(getInitialState(""));
   const latestState = useRef(state);
   const binding = useRef<UsernameInputBinding>(undefined);
+  const resolveRender = useRef<() => void>(undefined);
 
   const onChange = useCallback((newState: CheckState): void => {
     latestState.current = newState;
@@ -42,7 +49,8 @@ export function useUsernameCheck(username: string, options: UsernameCheckOptions
   useEffect(() => {
     if (!input) return undefined;
     const parsedOptions = JSON.parse(optionsJson) as UsernameCheckOptions;
-    binding.current = bindUsernameInput(input, { ...parsedOptions, onChange });
+    const waitForRender = () => new Promise<void>((resolve) => (resolveRender.current = resolve));
+    binding.current = bindUsernameInput(input, { ...parsedOptions, onChange, waitForRender });
     return binding.current.unbind;
   }, [input, optionsJson, onChange]);
 
@@ -63,5 +71,11 @@ export function useUsernameCheck(username: string, options: UsernameCheckOptions
 
   // Until that effect has run, `state` is the result for the previous arguments.
   const isCurrent = checkedKey === argumentsKey;
+
+  // A deferred submission needs the button and the `onSubmit` that were rendered with the result.
+  useCommitEffect(() => {
+    if (isCurrent && state === latestState.current) resolveRender.current?.();
+  });
+
   return { ...(isCurrent ? state : getInitialState(username, options.messages)), inputRef };
 }

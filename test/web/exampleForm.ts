@@ -97,7 +97,7 @@ export async function openForm(
   const hydrate = () => page.evaluate("startReact()");
   if (rendering !== "server") {
     if (isReact) await hydrate();
-    await page.locator("input[aria-invalid]").waitFor();
+    await page.locator("[name=username][aria-invalid]").waitFor();
   }
 
   async function submitName(username) {

@@ -21,6 +21,15 @@ async function openWithStaleRefusal(exampleName, editSource) {
 
 const addRequiredField = replaceText("</form>", `<input name="email" required /></form>`);
 
+/** Makes the submit handler write the submitter's id to the title, and cancel the navigation. */
+const recordSubmitters = (input) =>
+  input.evaluate(({ form }) =>
+    form.addEventListener("submit", (event) => {
+      event.preventDefault();
+      document.title += event.submitter.id;
+    }),
+  );
+
 const getKeyboardAttributes = (input) =>
   input.evaluate((element) =>
     ["autocapitalize", "autocorrect", "spellcheck"].map((name) => element.getAttribute(name)),
@@ -173,6 +182,111 @@ describeInBrowser("the sign-up forms", () => {
       expect(submissions).toEqual([]);
     });
 
+    test.each([
+      ["is rate limited", (route) => route.fulfill({ status: 429, json: {} })],
+      ["has no connection", (route) => route.abort()],
+    ])("keeps a refusal if its recheck %s, but not for another name", async (_, failRequest) => {
+      const form = await openWithStaleRefusal(exampleName);
+      const { service, page, message, button, submitName, expectOnlySubmission } = form;
+      await page.route(`${service.url}/graphql`, failRequest);
+      for (let index = 0; index < 2; index++) {
+        await Promise.all([page.waitForRequest(`${service.url}/graphql`), button.click()]);
+        await page.locator("input:focus:invalid").waitFor();
+        await expectText(message, "taken");
+      }
+      await submitName("grace");
+      await expectOnlySubmission("grace");
+    });
+
+    test("leaves the validation of a cloned form on", async () => {
+      const { input } = await openWithStaleRefusal(exampleName);
+      expect(await input.evaluate(({ form }) => form.cloneNode(true).noValidate)).toBe(false);
+    });
+
+    test("dispatches invalid to the other fields while the name is refused", async () => {
+      const { page, input, message, button } = await openForm(exampleName, addRequiredField);
+      await input.fill("ada");
+      await expectText(message, "taken");
+      await input.evaluate(({ form }) => {
+        form.email.addEventListener("invalid", () => (document.title = "invalid"));
+      });
+      await button.click();
+      expect(await page.title()).toBe("invalid");
+    });
+
+    test("does not resume a submission that another field blocked", async () => {
+      const form = await openWithStaleRefusal(exampleName, addRequiredField);
+      const { service, page, input, message, button } = form;
+      await input.evaluate(({ form }) => (form.querySelector("button").id = "submitted"));
+      await recordSubmitters(input);
+      const resumeRequests = await pauseRequests(page, `${service.url}/graphql`);
+      await button.click();
+      await page.locator("[name=email]").fill("a");
+      resumeRequests();
+      await expectText(message, "free");
+      expect(await page.title()).toBe("");
+    });
+
+    test.each([
+      ["a click on its child", (button) => button.firstChild.click()],
+      ["requestSubmit", (button) => button.form.requestSubmit(button)],
+    ])("keeps a submitter outside the form through a recheck, on %s", async (_, submit) => {
+      const { page, input, message } = await openWithStaleRefusal(exampleName);
+      await recordSubmitters(input);
+      await input.evaluate(({ form }) => {
+        form.id = "signUp";
+        const markup = `<button id="external" form="signUp"><b>Save</b></button>`;
+        document.body.insertAdjacentHTML("beforeend", markup);
+      });
+      await page.locator("#external").evaluate(submit);
+      await expectText(message, "free");
+      expect(await page.title()).toBe("external");
+    });
+
+    test("submits a refused name that has become free, on Enter with no button", async () => {
+      const { input, expectOnlySubmission } = await openWithStaleRefusal(
+        exampleName,
+        replaceText("<button>Sign up</button>", ""),
+      );
+      await input.press("Enter");
+      await expectOnlySubmission("ada");
+    });
+
+    test.each([
+      ["outside any event", () => {}],
+      [
+        "in and after a cancelled click",
+        (form, button) => {
+          button.addEventListener(
+            "click",
+            (event) => form.checkValidity() || event.preventDefault(),
+          );
+          button.click();
+        },
+      ],
+      [
+        "in the submit handler of a formnovalidate button",
+        (form, button) => {
+          form.addEventListener(
+            "submit",
+            (event) => form.checkValidity() || event.preventDefault(),
+          );
+          button.formNoValidate = true;
+          button.click();
+          form.requestSubmit(button);
+        },
+      ],
+    ])("starts no check when a script validates the form %s", async (_, runScript) => {
+      const { page } = await openWithStaleRefusal(exampleName);
+      // A check would clear the error synchronously.
+      const results = await page.evaluate(`{
+        const [form] = document.forms;
+        (${String(runScript)})(form, form.querySelector("button"));
+        [form.checkValidity(), form.reportValidity(), form.checkValidity()];
+      }`);
+      expect(results).toEqual([false, false, false]);
+    });
+
     test("keeps the form's own novalidate after a refusal", async () => {
       const { button, expectOnlySubmission } = await openWithStaleRefusal(exampleName, (source) =>
         replaceText("<form", "<form noValidate")(addRequiredField(source)),
@@ -216,6 +330,53 @@ describeInBrowser("the sign-up forms", () => {
         await expectText(message, "free");
       });
       await expectOnlySubmission("grace");
+    });
+  });
+
+  describe("signUp.html with two bound inputs", () => {
+    /** Opens the form with "ada" refused in the first input, and "bob" in the second. */
+    async function openWithTwoRefusals() {
+      const form = await openForm("signUp.html", (source) =>
+        source
+          .replace("<button>", `<input name="alias" /><button id="submitted">`)
+          .replace(/bindUsernameInput\(document.*?\}\);/s, (call) =>
+            [call, call.replace("=username", "=alias").replace(/messageElement.*/, "")].join(""),
+          ),
+      );
+      await registerUser(form.service, "bob");
+      await recordSubmitters(form.input);
+      await form.input.fill("ada");
+      await expectText(form.message, "taken");
+      await form.page.locator("[name=alias]").fill("bob");
+      await form.page.locator("[name=alias]:invalid").waitFor();
+      return form;
+    }
+
+    test("submits once when the second name has become free after the first", async () => {
+      const { service, page, input, message, button } = await openWithTwoRefusals();
+      await input.fill("grace");
+      await expectText(message, "free");
+      await deleteUser(service, "bob");
+      await button.click();
+      await page.waitForFunction("document.title");
+      expect(await page.title()).toBe("submitted");
+    });
+
+    test("submits once when both names have become free", async () => {
+      const { service, page, button } = await openWithTwoRefusals();
+      await deleteUser(service, "ada");
+      await deleteUser(service, "bob");
+      await button.click();
+      await page.waitForFunction("document.title");
+      expect(await page.title()).toBe("submitted");
+    });
+
+    test("reports the first name when only the second has become free", async () => {
+      const { service, page, button } = await openWithTwoRefusals();
+      await deleteUser(service, "bob");
+      await button.click();
+      await page.locator("[name=username]:focus:invalid").waitFor();
+      expect(await page.title()).toBe("");
     });
   });
 

@@ -4,6 +4,7 @@ import * as fc from "fast-check";
 import { composeText, describeInBrowser, expectText, hasFocus } from "../harness/browser.ts";
 import { waitUntil } from "../harness/waitUntil.ts";
 import { openForm, replaceText } from "./exampleForm.ts";
+import { deleteUser } from "./livePage.ts";
 
 const openVariant = (edits, options) =>
   openForm("SignUp.tsx", (source) => edits.reduce((text, edit) => edit(text), source), options);
@@ -33,6 +34,37 @@ describeInBrowser("useUsernameCheck", () => {
     await submitName("grace");
     await expectText(message, "free");
     expect(await page.title()).toBe("grace");
+  });
+
+  describe("in a deferred submission", () => {
+    /** Submits a name that was refused and is now free. Returns `code`, evaluated in onSubmit. */
+    async function evaluateOnSubmit(code) {
+      const { service, page, input, message, button } = await openVariant([
+        replaceText(
+          "<button>",
+          `<button name="intent" value="go" disabled={check.status === "checking"}>`,
+        ),
+        replaceText(
+          "<form",
+          `<form onSubmit={(event) => { event.preventDefault(); document.title += ${code}; }}`,
+        ),
+      ]);
+      await input.fill("ada");
+      await expectText(message, "taken");
+      await deleteUser(service, "ada");
+      await button.click();
+      await page.waitForFunction("document.title");
+      return page.title();
+    }
+
+    test("includes a submitter that is disabled during the check", async () => {
+      const code = `new FormData(event.target, event.nativeEvent.submitter).get("intent")`;
+      expect(await evaluateOnSubmit(code)).toBe("go");
+    });
+
+    test("calls the onSubmit that was rendered with the result", async () => {
+      expect(await evaluateOnSubmit("check.status")).toBe("available");
+    });
   });
 
   test.each([
