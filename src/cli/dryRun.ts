@@ -58,9 +58,12 @@ export async function openDryRun(
         // Of two versions of a user, import reads the last.
         return { claims: stored.claims.concat(pendingClaims, added.claims), now: stored.now };
       },
-      async insertUsers(users, replaced = []) {
-        const added = await tempStore.claims.findClaims({ id: replaced.map(({ id }) => id) });
-        await tempStore.claims.insertUsers(users, added.claims);
+      insertUsers: (users) => tempStore.claims.insertUsers(users),
+      async addExternalIds(users) {
+        // The temporary store gets a copy of each user, who may share a key with another.
+        const { claims } = await tempStore.claims.findClaims({ id: users.map(({ id }) => id) });
+        const add = users.map((user) => ({ ...user, mayShare: "key" as const }));
+        return (await tempStore.claims.commit({ remove: claims, add })).length;
       },
       // Expired claims, which are all that import removes, conflict with no row of the temporary store.
       commit: ({ add }) => tempStore.claims.commit({ remove: [], add }),

@@ -3,6 +3,7 @@ import type { Policy, ValidationResult } from "../policy/policy.ts";
 import type { Claim } from "../storage/claim.ts";
 import type { ClaimQueryResult, ClaimRepository, NewUser } from "../storage/claimRepository.ts";
 import { createClaimSelector } from "../storage/claimSelector.ts";
+import { WriteConflictError } from "../storage/errors.ts";
 import type { SettingsRepository } from "../storage/settingsRepository.ts";
 import { type ClaimIndex, getClaimState, type IndexedClaim } from "./claims.ts";
 import { canShareKey, partitionByExpiry } from "./conflictRules.ts";
@@ -41,7 +42,7 @@ export interface BatchOutcome extends Omit<ImportCounts, "rejected"> {
 }
 
 export interface ImportTarget {
-  claims: Pick<ClaimRepository, "findClaims" | "commit" | "insertUsers">;
+  claims: Pick<ClaimRepository, "findClaims" | "commit" | "insertUsers" | "addExternalIds">;
   settings: SettingsRepository;
 }
 
@@ -61,8 +62,8 @@ interface Candidate {
 
 interface ImportPlan extends BatchOutcome {
   users: NewUser[];
-  /** The stored users of which `users` has a new version. */
-  replaced: Claim[];
+  /** Stored users, each with the externalId to add. `externalIdsAdded` does not count them. */
+  updatedUsers: Claim[];
 }
 
 export function createEmptyOutcome(): BatchOutcome {
@@ -87,7 +88,13 @@ export async function importRows(
         const plan = isOptimistic
           ? planOptimistically(candidates)
           : await resolveConflicts(target, candidates);
-        if (plan.users.length > 0) await target.claims.insertUsers(plan.users, plan.replaced);
+        if (plan.updatedUsers.length > 0) {
+          // Counted at once, because a retry finds that these users have their ids.
+          const updatedCount = await target.claims.addExternalIds(plan.updatedUsers);
+          outcome.externalIdsAdded += updatedCount;
+          if (updatedCount < plan.updatedUsers.length) throw new WriteConflictError();
+        }
+        if (plan.users.length > 0) await target.claims.insertUsers(plan.users);
         outcome.imported += plan.imported;
         outcome.offPolicy += plan.offPolicy;
         outcome.existing += plan.existing;
@@ -189,7 +196,7 @@ function planCandidate(
   if (reason) plan.rejected.push(rejectRow(row, reason));
   else if (existingClaim) {
     plan.existing++;
-    if (hasNewExternalId) claims.add(addExternalId(plan, candidate, existingClaim));
+    if (hasNewExternalId) claims.add(addExternalId(plan, existingClaim, row.externalId));
   } else if (sameKeyClaims.length > 0) claims.add(addUser(plan, candidate, "key"));
   else
     claims.add(
@@ -235,34 +242,20 @@ function addUser(plan: ImportPlan, candidate: Candidate, mayShare: NewUser["mayS
 
 const isStored = (claim: IndexedClaim): claim is Claim => "heldUntil" in claim;
 
-/** Returns `user` with the row's externalId. The write conflicts if a stored user has since changed. */
+/** Modifies `user`, so that later rows of the batch read its externalId. */
 function addExternalId(
   plan: ImportPlan,
-  { row, name }: Candidate,
   user: IndexedClaim,
+  externalId: string | null,
 ): IndexedClaim {
-  const { externalId, namespace } = row;
-  plan.externalIdsAdded++;
-  if (!isStored(user)) return Object.assign(user, { externalId });
-  const { id, username, key, createdAt } = user;
-  // The user may already share its key or skeleton with another.
-  const replacement: NewUser = {
-    id,
-    username,
-    key,
-    skeleton: name.skeleton,
-    mayShare: "key",
-    externalId,
-    createdAt,
-    namespace,
-  };
-  plan.replaced.push(user);
-  plan.users.push(replacement);
-  return replacement;
+  user.externalId = externalId;
+  if (isStored(user)) plan.updatedUsers.push(user);
+  else plan.externalIdsAdded++;
+  return user;
 }
 
 function createEmptyPlan(): ImportPlan {
-  return { ...createEmptyOutcome(), users: [], replaced: [] };
+  return { ...createEmptyOutcome(), users: [], updatedUsers: [] };
 }
 
 function rejectRow({ line, rawFields }: RowSource, reason: string): RejectedRow {

@@ -73,8 +73,10 @@ export interface ClaimRepository {
     selector: ClaimSelector,
     pendingScope: PendingScope,
   ) => Promise<InsertedClaim[] | undefined>;
-  /** `commit` for imports, which first removes `replaced`. Later ids are greater than every explicit id. */
-  insertUsers(users: NewUser[], replaced?: Claim[]): Promise<void>;
+  /** `commit` for imports: one statement, and later ids are greater than every explicit id. */
+  insertUsers(users: NewUser[]): Promise<void>;
+  /** Sets `externalId` on each user with none and the same id, username and namespace. Returns their count. */
+  addExternalIds(users: Claim[]): Promise<number>;
   /** The users whose stored `field` is one of at most 500 `values`, in any order. */
   findUsers: (
     field: UserLookupField,

@@ -2,6 +2,7 @@ import { expect, test } from "@jest/globals";
 import { describeEachDatabase } from "../harness/databases.ts";
 import { getRefusalCode, openDibs } from "../harness/library.ts";
 import { runDibs } from "../harness/service.ts";
+import { openTestStore } from "../storage/helpers.ts";
 
 const runImport = (database, input, args = [], env = {}) =>
   runDibs(["import", "-", ...args], { DIBS_DATABASE_URL: database.url, ...env }, { input });
@@ -35,6 +36,18 @@ describeEachDatabase("adding external ids", (createDatabase) => {
     );
   });
 
+  test("a row that references the user is kept", async () => {
+    const database = await createDatabase();
+    await runImport(database, "alice\n");
+    await database.sql(
+      "CREATE TABLE posts (user_id BIGINT REFERENCES claims (id) ON DELETE CASCADE)",
+    );
+    await database.sql("INSERT INTO posts SELECT id FROM claims");
+    await runImport(database, "username,externalId\nalice,a\n");
+    expect(await listExternalIds(database)).toEqual([["alice", "a"]]);
+    expect(await database.sql("SELECT * FROM posts")).toHaveLength(1);
+  });
+
   test.each([
     ["one batch", 0],
     ["separate batches", 5_000],
@@ -64,6 +77,21 @@ describeEachDatabase("adding external ids", (createDatabase) => {
     await runImport(database, "alice\n");
     const input = `username,externalId\nbob,b\n${"\n".repeat(5_000)}alice,a\n${"\n".repeat(5_000)}bob,b\n`;
     expect(await importAfterDryRun(database, input)).toMatchObject({ imported: 1, existing: 2 });
+  });
+
+  test("a user that changed after it was read gets no id", async () => {
+    const database = await createDatabase();
+    await runImport(database, "alice\nbob\ncarol\ndave\nerin\n");
+    const { claims } = await openTestStore(database);
+    const stored = await claims.findClaims({ id: [1, 2, 3, 4, 5] });
+    await database.sql("UPDATE claims SET username = 'alicia', key = 'alicia' WHERE id = 1");
+    await database.sql("UPDATE claims SET external_id = 'b' WHERE id = 2");
+    await database.sql("UPDATE claims SET namespace = 'acme' WHERE id = 3");
+    await database.sql("UPDATE claims SET cooling_until = created_at WHERE id = 4");
+    const users = stored.claims.map((claim) => ({ ...claim, externalId: `${claim.id}` }));
+    expect(await claims.addExternalIds(users)).toBe(1);
+    const externalIds = (await listClaims(database)).map((claim) => claim.external_id);
+    expect(externalIds).toEqual([null, "b", null, null, "5"]);
   });
 
   test("a row with another dibsId adds none", async () => {

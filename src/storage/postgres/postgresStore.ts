@@ -14,7 +14,13 @@ import { findClaimedKeys, findClaims } from "./find.ts";
 import { createPipeline, RoundTripEstimator } from "./pipeline.ts";
 import { pollDatabase, settingsSql } from "./poll.ts";
 import { migrateSchema, openCheckedSession, readAppliedMigrations } from "./schema.ts";
-import { commit, insertIfUnclaimed, insertUsers, updateComputed } from "./writes.ts";
+import {
+  addExternalIds,
+  commit,
+  insertIfUnclaimed,
+  insertUsers,
+  updateComputed,
+} from "./writes.ts";
 
 const startupQueryTimeoutMs = 60_000;
 
@@ -68,7 +74,8 @@ function createPostgresStore(url: string, defaultIsolation: string, log: Log): S
       findClaims: (selector, pendingQuery) => findClaims(readClaims, selector, pendingQuery),
       commit: (changes) => commit(pool, changes),
       insertIfUnclaimed: (add, selector, scope) => insertIfUnclaimed(pool, add, selector, scope),
-      insertUsers: (users, replaced = []) => insertUsers(pool, users, replaced),
+      insertUsers: (users) => insertUsers(pool, users),
+      addExternalIds: (users) => addExternalIds(pool, users),
       updateComputed: (rows) => updateComputed(pool, rows),
       deleteExpired: (now, limit) => deleteExpired(prismaPool, now, limit),
       async readIdSequence() {

@@ -106,16 +106,31 @@ export async function insertIfUnclaimed(
   return rows.length > 0 ? rows : undefined;
 }
 
-export async function insertUsers(
-  pool: pg.Pool,
-  users: NewUser[],
-  replaced: Claim[],
-): Promise<void> {
-  const { call, values } = createWriteCall(rowLockTimeoutMs.single, replaced, users);
+export async function insertUsers(pool: pg.Pool, users: NewUser[]): Promise<void> {
+  const { call, values } = createWriteCall(rowLockTimeoutMs.single, [], users);
   await runInTransaction(pool, bulkQueryTimeoutMs, {
     text: `SELECT count(*) FROM ${call}`,
     values,
   }).catch(throwWriteError);
+}
+
+export async function addExternalIds(pool: pg.Pool, users: Claim[]): Promise<number> {
+  // ANY and num_nonnulls leave the primary key as the only index that the planner can choose.
+  const rows = await runInTransaction(pool, bulkQueryTimeoutMs, {
+    text: `
+      UPDATE dibs.claims SET external_id = input.external_id
+      FROM dibs.begin_write($1), unnest($2::BIGINT[], $3::TEXT[], $4::TEXT[], $5::TEXT[])
+        AS input (id, username, namespace, external_id)
+      WHERE claims.id = ANY ($2) AND claims.id = input.id
+        AND claims.username = input.username AND claims.namespace = input.namespace
+        AND num_nonnulls(claims.external_id, held_until, cooling_until) = 0
+      RETURNING claims.id`,
+    values: [
+      rowLockTimeoutMs.single,
+      ...toColumnArrays(users, ["id", "username", "namespace", "externalId"]),
+    ],
+  }).catch(throwWriteError);
+  return rows.length;
 }
 
 export async function updateComputed(pool: pg.Pool, rows: ComputedColumns[]): Promise<number> {

@@ -84,11 +84,15 @@ function createSqliteStore(file: DatabaseFile): Store {
       findClaims: (selector, query) =>
         withConnections(({ findClaims }) => findClaims(selector, query)),
       commit: (changes) => call("commit", changes),
-      async insertUsers(users, replaced = []) {
+      async insertUsers(users) {
         // A tiebreaker depends on the rows before it, which a single INSERT cannot read.
-        await (replaced.length > 0 || users.some((user) => user.mayShare)
-          ? call("commit", { remove: replaced, add: users as NewClaim[] })
+        await (users.some((user) => user.mayShare)
+          ? call("commit", { remove: [], add: users as NewClaim[] })
           : call("insertUsers", ...serializeUsers(users)));
+      },
+      addExternalIds(users) {
+        const rows = users.map((user) => [user.id, user.username, user.namespace, user.externalId]);
+        return call("addExternalIds", JSON.stringify(rows));
       },
       findUsers: (...args) => withConnections(({ userReader }) => userReader.findUsers(...args)),
       listUsers: (afterId, limit, namespace) => call("listUsers", afterId, limit, namespace),

@@ -43,6 +43,10 @@ function createWriter(connection: Database, prisma: PrismaClient) {
         coalesce(@namespace, value ->> 6), ${requiresSkeletonsSql} AND value ->> 2 IS NULL
       FROM jsonb_each(@json)`),
   };
+  const addExternalIds = connection.prepare(`
+    UPDATE claims SET external_id = value ->> 3 FROM jsonb_each(?)
+    WHERE claims.id = value ->> 0 AND username = value ->> 1 AND namespace = value ->> 2
+      AND coalesce(external_id, held_until, cooling_until) IS NULL`);
   const prune = connection.prepare(`
     DELETE FROM changes
     WHERE position < min(@position, (SELECT min(position) FROM changes) + 5000)
@@ -65,6 +69,8 @@ function createWriter(connection: Database, prisma: PrismaClient) {
     ): Promise<void> {
       inserts[format].run({ json, namespace, now: Date.now() });
     },
+    /** `json` is an array of [id, username, namespace, externalId]. */
+    addExternalIds: async (json: string) => addExternalIds.run(json).changes,
     updateComputed: prepareComputedUpdate(connection),
     async repairFeed(): Promise<boolean> {
       if (!needsRepair(connection)) return false;

@@ -45,7 +45,7 @@ function execute(method: keyof Writer, args: unknown[], queuedAtMs: number): Pro
         () => void mutex.runExclusive(checkpointWal),
         checkpointDelayMs,
       );
-      if (method === "commit" || method === "insertUsers") checkpointTimer.refresh();
+      if (["commit", "insertUsers", "addExternalIds"].includes(method)) checkpointTimer.refresh();
     }
   });
 }
