@@ -30,7 +30,7 @@ import { waitForShutdownSignal } from "./shutdownSignal.ts";
 export interface ImportFlags extends ColumnOptions {
   encoding: string;
   namespace?: string;
-  null?: string;
+  null?: string[];
   allowOffPolicy?: boolean;
   dryRun?: boolean;
   rejects?: string;
@@ -126,7 +126,7 @@ export async function runImport(
   let invalidDateCount = 0;
   const fileRows = readRows(addAbortSignal(abortController.signal, input.stream), {
     ...formatOptions,
-    nullText: formatOptions.null,
+    nullTexts: formatOptions.null,
     allowOffPolicy,
     isAllowedName: (username, rowNamespace) =>
       !getPolicy(rowNamespace || namespace || "").validateUsername(username, true).refusal,

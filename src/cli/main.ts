@@ -80,7 +80,11 @@ defineCommand(
     .option("--created-at-column <column>", "creation times, or none", parseNonEmpty)
     .option("--namespace-column <column>", "namespaces, or none", parseNonEmpty)
     .option("--namespace <name>", "the namespace of the rows that name none", parseNamespace)
-    .option("--null <text>", "the text of a cell that has no value (default: NULL and \\N)")
+    .option(
+      "--null <text>",
+      "a cell with no value, beside NULL and \\N (repeatable)",
+      (text, texts?: string[]) => [...(texts ?? []), text],
+    )
     .option("--allow-off-policy", "import even if the first lines do not look like names")
     .option("--encoding <name>", "for a file with no byte-order mark", parseEncoding, "utf-8")
     .option("--dry-run", "report what would happen, and store nothing")

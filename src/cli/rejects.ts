@@ -12,8 +12,9 @@ const truncateText = (text: string | null | undefined, length: number) =>
 
 export const writeRejectsToStderr: RejectsSink = (rows) => {
   const lines = rows.map(({ line, rawFields, reason }) => {
-    // Never `rawFields.text`: the other columns of a row can hold password hashes.
-    const values = userFields.map((field) => rawFields[field]?.split("\n", 1)[0]).filter(Boolean);
+    // A row with `text` was not split into its columns, which can hold password hashes.
+    const fields = rawFields.text === undefined ? userFields : [];
+    const values = fields.map((field) => rawFields[field]?.split("\n", 1)[0]).filter(Boolean);
     const valueList = values.map((value) => JSON.stringify(truncateText(value, 100))).join(", ");
     return `${escapeControlCharacters(`line ${line}: ${valueList && `${valueList}: `}${reason}`)}\n`;
   });

@@ -119,11 +119,18 @@ test.each([
   ["a username over several lines", 'username,hash\nalice,x\n"bob,$2b$secret\ncarol",x\n'],
   ["invalid JSON", '{"username":"alice"}\n{"username":"bob","hash":"$2b$secret"\n'],
   ["no username key", '{"username":"alice"}\n{"hash":"$2b$secret"}\n'],
+  ["spaces between its columns", "username\nalice\nbob  $2b$secret\n"],
   ["no header", "1,alice,$2b$secret\n2,bob,$2b$secret\n"],
 ])("standard error shows no other column of a row with %s", async (_, text) => {
   const { status, stderr } = await importText(text);
   expect(status).not.toBe(0);
   expect(stderr).not.toContain("secret");
+});
+
+test("--null can be repeated, and NULL and \\N stay nulls", async () => {
+  const text = "username,namespace\nann,NULL\nbob,\\N\ncat,nil\ndan,-\neve,NA\n";
+  const { users } = await importText(text, ["--null", "nil", "--null", "-"]);
+  expect(users.map((user) => user.namespace)).toEqual(["", "", "", "", "NA"]);
 });
 
 test("a dibsId that first appears after line 5,000 is preserved", async () => {

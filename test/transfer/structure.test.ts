@@ -15,6 +15,7 @@ const nonNames = [
   "\\.",
   "# our users",
   "SET statement_timeout = 0",
+  "username=marigold",
   "'marigold'",
   "<TR><TD>marigold</TD>",
   "a1  marigold  acme",
@@ -58,7 +59,7 @@ test("each line of a list is a user or a rejected row, unless the import stops",
 
 test("a list keeps names that older systems allow", async () => {
   const legacyNames = [
-    ..."x _bob_ 12345 o'brien a+b@example.com [TAG]bob[1] bob:) bob#1234 $bob 李 😀 None".split(
+    ..."x _bob_ 12345 o'brien a+b@example.com [TAG]bob[1] bob:) bob#1234 $bob -=Neo=- 李 😀 🇫🇷 None".split(
       " ",
     ),
     "Mary-Jane O’Neil Jr.",
@@ -80,9 +81,33 @@ test("a repeated header is not a user", async () => {
   ]);
 });
 
-test("a file with one field on each line is refused", async () => {
-  const records = names.map((name, index) => `id|${index}\nusername|${name}\n`);
-  await expect(readContent(records.join("\n"))).rejects.toThrow("one user on each row");
+describe.each([2, 12])("a file of %i records with one field on each line", (recordCount) => {
+  test.each(["id|1\nusername|NAME\n", "username|NAME\ntenant|acme\n", "username|NAME\n-[ 1 ]-"])(
+    "is refused for %j",
+    async (template) => {
+      const records = names.slice(0, recordCount).map((name) => template.replace("NAME", name));
+      await expect(readContent(records.join("\n"))).rejects.toThrow("one user on each row");
+    },
+  );
+});
+
+test("several users may be named like the column", async () => {
+  const usernames = ["name", "name", ...names];
+  const content = ["id,name", ...usernames.map((name, index) => `${index},${name}`)].join("\n");
+  expect(getUsernames(await readContent(content, { column: "name" }))).toEqual(usernames);
+});
+
+test.each([
+  "INSERT INTO t(id,username,tenant) VALUES('a1','marigold','acme');",
+  "COPY t (id, username, tenant) FROM stdin;\na1\tmarigold\tacme\n\\.",
+  "CREATE TABLE t (id, username, tenant);\nINSERT INTO t VALUES(1,2,3);",
+])("the column list of %j is not a header", async (content) => {
+  await expect(readContent(content)).rejects.toThrow("export the users as CSV");
+});
+
+test("a header may have parentheses", async () => {
+  const content = "Age (years),username,Size (cm)\n1,alice,2\n";
+  expect(getUsernames(await readContent(content))).toEqual(["alice"]);
 });
 
 describe.each(["null", "<null>", "(null)", "[NULL]", "None", "nil", "NaN", "NA", "#N/A", "-"])(
@@ -90,11 +115,11 @@ describe.each(["null", "<null>", "(null)", "[NULL]", "None", "nil", "NaN", "NA",
   (cell) => {
     describe.each(["namespace", "externalId"])("as the %s", (field) => {
       const content = `username,${field}\nalice,acme\nbob,${cell}\n`;
-      const readValue = async (nullText) =>
-        (await readContent(content, { nullText }))[1].rawFields[field];
+      const readValue = async (...nullTexts) =>
+        (await readContent(content, { nullTexts }))[1].rawFields[field];
 
       test("stops the import", async () => {
-        await expect(readValue(undefined)).rejects.toThrow(`Line 3: the ${field} "${cell}"`);
+        await expect(readValue()).rejects.toThrow(`Line 3: the ${field} "${cell}"`);
       });
 
       test("has no value if it is the declared null", async () => {
@@ -115,10 +140,9 @@ describe.each(["null", "<null>", "(null)", "[NULL]", "None", "nil", "NaN", "NA",
   },
 );
 
-test("NULL is a value if another null is declared", async () => {
-  expect(await readContent("username,namespace\nNULL,NULL\n", { nullText: "" })).toMatchObject([
-    { username: "NULL", namespace: "NULL" },
-  ]);
+test("a declared null is not a name in a list", async () => {
+  const rows = await readContent("alice\nNULL\n", { nullTexts: ["NULL"] });
+  expect(getUsernames(rows)).toEqual(["alice"]);
 });
 
 describe("an id column", () => {

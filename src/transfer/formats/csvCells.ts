@@ -4,8 +4,8 @@ import { isNonBlank, type TableLayout } from "./csvLayout.ts";
 import { unescapeFormula } from "./formulas.ts";
 
 export interface CellOptions {
-  /** The only text that means null, beside an empty cell. Default: both `NULL` and `\N`. */
-  nullText?: string | undefined;
+  /** Texts that mean null, beside `NULL`, `\N` and an empty cell. If set, no other text does. */
+  nullTexts?: string[] | undefined;
   /** Receives each assumption made about the format. */
   notify: (message: string) => void;
 }
@@ -39,7 +39,7 @@ function hasDecimalIntegers({ sampleRows, indexes }: TableLayout, field: UserFie
 /** Returns a function that reads a row's fields, and undoes how the file's writer encoded them. */
 export function createCellReader(
   layout: TableLayout,
-  { nullText, notify }: CellOptions,
+  { nullTexts = [], notify }: CellOptions,
 ): (cells: string[], line: number) => UserRecord {
   const { headerLine, columnCount, indexes, isDibsExport } = layout;
   const isPrefixed = !isDibsExport && hasApostrophePrefixes(layout);
@@ -51,18 +51,17 @@ export function createCellReader(
   for (const field of decimalFields)
     notify(`Every ${field} is an integer followed by .0, which is removed.`);
 
-  const selectNulls = (defaults: string[]) => (nullText === undefined ? defaults : [nullText]);
-  const nulls = selectNulls(["NULL", "\\N"]);
+  const nulls = ["NULL", "\\N", ...nullTexts];
   // A Dibs export writes null as an empty cell, and in a plain list NULL is a username.
-  const namespaceNulls = isDibsExport ? selectNulls([]) : nulls;
+  const namespaceNulls = isDibsExport ? nullTexts : nulls;
   const isPlainList = headerLine === 0 && columnCount === 1;
-  const usernameNulls = isPlainList ? selectNulls(["\\N"]) : namespaceNulls;
-  const checkedFields = isDibsExport || nullText !== undefined ? [] : identifierFields;
+  const usernameNulls = isPlainList ? ["\\N", ...nullTexts] : namespaceNulls;
+  const checkedFields = isDibsExport || nullTexts.length > 0 ? [] : identifierFields;
 
   function readCell(
     cells: string[],
     index: number | undefined,
-    nullTexts: string[],
+    fieldNulls: string[],
   ): string | null | undefined {
     if (index === undefined) return undefined;
     let text = cells[index] ?? "";
@@ -70,7 +69,7 @@ export function createCellReader(
     if (!isDibsExport || index !== indexes.namespace) text = text.trim();
     if (isDibsExport) text = unescapeFormula(text);
     else if (isPrefixed && text.startsWith("'")) text = text.slice(1);
-    return text === "" || nullTexts.includes(text) ? null : text;
+    return text === "" || fieldNulls.includes(text) ? null : text;
   }
 
   return (cells, line) => {
@@ -86,7 +85,7 @@ export function createCellReader(
       if (!text || !ambiguousNullPattern.test(text)) continue;
       throw new SetupError(
         `Line ${line}: the ${field} "${text}" may be a value or a null. ` +
-          `Add --null "${text}" if it is a null, or --null "" if only an empty cell is.`,
+          `Add --null "${text}" if it is a null, or --null "" if it is a value.`,
       );
     }
     for (const field of decimalFields) {

@@ -82,6 +82,16 @@ function resolveNumericName(selector: ColumnSelector, samples: Sample[]): Column
   return isHeading ? { ...selector, index: undefined } : selector;
 }
 
+/** SQL lists a table's columns in parentheses, and what follows is not rows of those columns. */
+function assertNotColumnList({ line, cells }: SampleRow, username: ColumnSelector): void {
+  const index = username.index ?? cells.findIndex((cell) => username.matches(cell));
+  const isOpened = /\([^)]*$/.test(cells.slice(0, index).join());
+  if (!isOpened || !/^[^(]*\)/.test(cells.slice(index).join())) return;
+  throw new SetupError(
+    `Line ${line} is a statement, not a header. If the file is an SQL dump, export the users as CSV.`,
+  );
+}
+
 /** The header is the first top row with the username column's name, which reveals the delimiter. */
 export function findLayout(block: Block, requestedSelectors: ColumnSelector[]): TableLayout {
   const samples = delimiters.map((delimiter) => sampleTopRows(block, delimiter));
@@ -96,6 +106,7 @@ export function findLayout(block: Block, requestedSelectors: ColumnSelector[]): 
     .filter(({ cells }) => isHeader(cells))
     .sort((a, b) => a.line - b.line || b.cells.length - a.cells.length);
   if (header) {
+    assertNotColumnList(header, username);
     const { delimiter, line: headerLine, cells, rows } = header;
     const indexes = resolveIndexes(selectors, cells.length, header);
     const sampleRows = rows.filter(({ line }) => line > headerLine);

@@ -27,7 +27,7 @@ export function createTableReader(
   selectors: ColumnSelector[],
   options: TableOptions,
 ): (block: Block) => ImportRow[] {
-  const { notify, isAllowedName, onDateError, nullText, allowOffPolicy } = options;
+  const { notify, isAllowedName, onDateError, nullTexts, allowOffPolicy } = options;
   const layout = findLayout(firstBlock, selectors);
   const { delimiter, headerLine, headings, columnCount, indexes, sampleRows } = layout;
   const { name: column, index: columnIndex } = selectors[0]!;
@@ -44,16 +44,23 @@ export function createTableReader(
   const readCells = createCellReader(layout, options);
   const usernameHeading = headings[indexes.username!];
   const acceptsAnyName = layout.isDibsExport || (allowOffPolicy && headerLine === 0);
-  let repeatedHeadingCount = 0;
+  const isHeaderRow = (cells: string[]) =>
+    cells.every((cell, index) => cell.trim() === (headings[index] ?? ""));
 
-  /** Where each record labels its own fields, the first one looks like a header. */
-  function assertRealHeader(line: number): void {
-    // Each namespace can have a user who is named like the column.
-    if (indexes.namespace !== undefined || layout.isDibsExport) return;
-    if (line >= firstBlock.firstLine + firstBlock.lines.length || ++repeatedHeadingCount < 2)
-      return;
+  /** Where each record labels its own fields, one field looks like a header, and the labels repeat. */
+  function assertRealHeader(rows: TableRow[]): void {
+    // Each namespace can have the same names.
+    if (headerLine === 0 || indexes.namespace !== undefined || layout.isDibsExport) return;
+    const labels = rows
+      .filter((row) => "cells" in row)
+      .filter(({ cells }) => cells.length === columnCount)
+      .filter(({ line, cells }) => line === headerLine || !isHeaderRow(cells));
+    const rowsByLabel = Map.groupBy(labels, ({ cells }) => cells[indexes.username!]!.trim());
+    const repeatedRow = rowsByLabel.get(usernameHeading!)?.[1];
+    const repeatedCount = [...rowsByLabel.values()].filter(({ length }) => length > 1).length;
+    if (!repeatedRow || repeatedCount <= rowsByLabel.size / 2) return;
     throw new SetupError(
-      `Line ${line} has ${JSON.stringify(usernameHeading)} again, so line ${headerLine} is not a ` +
+      `Line ${repeatedRow.line} has ${JSON.stringify(usernameHeading)} again, so line ${headerLine} is not a ` +
         "header. Import reads one user on each row: export the users as CSV.",
     );
   }
@@ -70,7 +77,7 @@ export function createTableReader(
 
   /** A bare word, such as Nan or None, is also a name. */
   const isProbablyNull = (username: string) =>
-    nullText === undefined && ambiguousNullPattern.test(username) && /\W/.test(username);
+    !nullTexts?.length && ambiguousNullPattern.test(username) && /\W/.test(username);
 
   /** Any line of any file is a row with one value, so only its text can show that it is a user. */
   const isSyntax = (username: string, cells: string[]) =>
@@ -97,29 +104,25 @@ export function createTableReader(
       const reason = "The username spans several lines. Is a quote misplaced?";
       return createMalformedRow(line, cells.join(delimiter), reason);
     }
-    if (username === usernameHeading) {
-      if (cells.every((cell, index) => cell.trim() === (headings[index] ?? ""))) {
-        return { line, rawFields, reason: "The row repeats the header." };
-      }
-      assertRealHeader(line);
+    if (username === usernameHeading && isHeaderRow(cells)) {
+      return { line, rawFields, reason: "The row repeats the header." };
     }
     if (username && !acceptsAnyName) {
       const isNull = isProbablyNull(username);
       if ((isNull || isSyntax(username, cells)) && !isAllowedName(username, namespace ?? "")) {
         if (isNull) return { line, rawFields, reason: "The username is probably a null." };
         assertBelowTopRows(line);
-        return {
-          line,
-          rawFields,
-          reason: "The text is not like a name. Is it a rule or a footer?",
-        };
+        // `text` keeps the line off standard error: it may be a whole record, with a password hash.
+        const reason = "The text is not like a name. Is it a rule or a footer?";
+        return { line, rawFields: { ...rawFields, text: cells.join(delimiter) }, reason };
       }
     }
     return createImportRow(line, rawFields, onDateError);
   }
 
-  return (block) =>
-    parseRows(block)
-      .map(readRow)
-      .filter((row) => row !== undefined);
+  return (block) => {
+    const rows = parseRows(block);
+    if (block === firstBlock) assertRealHeader(rows);
+    return rows.map(readRow).filter((row) => row !== undefined);
+  };
 }

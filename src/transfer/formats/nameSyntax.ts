@@ -1,4 +1,4 @@
-const alphanumeric = String.raw`\p{L}\p{N}\p{Extended_Pictographic}`;
+const alphanumeric = String.raw`\p{L}\p{N}\p{Extended_Pictographic}\p{Regional_Indicator}`;
 
 /** Decides nearly every line, several times faster than the patterns below. */
 const commonNamePattern = /^[a-z\d][\w.@-]*$/i;
@@ -9,9 +9,9 @@ const syntaxPatterns = [
   // A remark in brackets, or a string literal.
   String.raw`^[(\[{<'"][^)\]}>'"]*[)\]}>'"]$`,
   // An escape sequence, a statement, an assignment, a tag or a control character.
-  String.raw`^\\|;$|=|</?\w+>|\p{Cc}`,
+  String.raw`^\\|;$|^\w[\w.-]*=|</?\w+>|\p{Cc}`,
   // Several words that start with a symbol or a count, are aligned, or have a program's punctuation.
-  String.raw`^(?=.*\s)([^${alphanumeric}]|\d+\s|.*(\s\s|["#$%()*/:;<>\[\\\]^${"`"}{|}]))`,
+  String.raw`^(?=.*\s)([^${alphanumeric}]|\d+\s|.*(\s\s|["#$%()*/:;<=>\[\\\]^${"`"}{|}]))`,
 ].map((source) => new RegExp(source, "u"));
 
 /**
