@@ -62,7 +62,7 @@ export async function openDryRun(
       async addExternalIds(users) {
         // The temporary store gets a copy of each user, who may share a key with another.
         const { claims } = await tempStore.claims.findClaims({ id: users.map(({ id }) => id) });
-        const add = users.map((user) => ({ ...user, mayShare: "key" as const }));
+        const add = users.map((user) => ({ ...user, allowedDuplicate: "key" as const }));
         return (await tempStore.claims.commit({ remove: claims, add })).length;
       },
       // Expired claims, which are all that import removes, conflict with no row of the temporary store.

@@ -13,12 +13,12 @@ export interface Claimant {
 
 export interface RequestedName extends ValidationResult {
   /** Set if the name is stored even beside a look-alike. */
-  mayShare?: "skeleton";
+  allowedDuplicate?: "skeleton";
 }
 
 /** The claims that have the name's key, then those with its skeleton. Includes expired claims. */
 export function findConflictingClaims(claims: ClaimIndex, name: RequestedName): Claim[] {
-  const skeleton = name.mayShare ? null : name.skeleton;
+  const skeleton = name.allowedDuplicate ? null : name.skeleton;
   const lookalikes = claims.getAll("skeleton", skeleton).filter(({ key }) => key !== name.key);
   return [...claims.getAll("key", name.key), ...lookalikes];
 }

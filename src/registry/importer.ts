@@ -230,13 +230,17 @@ function getOwnerReason(field: string, owner: IndexedClaim | undefined): string 
 }
 
 /** An imported look-alike is already a user of the application, so it is accepted as off policy. */
-function addUser(plan: ImportPlan, candidate: Candidate, mayShare: NewUser["mayShare"]): NewUser {
+function addUser(
+  plan: ImportPlan,
+  candidate: Candidate,
+  allowedDuplicate: NewUser["allowedDuplicate"],
+): NewUser {
   const { username, key, skeleton, refusal } = candidate.name;
   const { externalId, id, createdAt, namespace } = candidate.row;
-  const user = { username, key, skeleton, mayShare, externalId, id, createdAt, namespace };
+  const user = { username, key, skeleton, allowedDuplicate, externalId, id, createdAt, namespace };
   plan.users.push(user);
   plan.imported++;
-  if (refusal || mayShare) plan.offPolicy++;
+  if (refusal || allowedDuplicate) plan.offPolicy++;
   return user;
 }
 

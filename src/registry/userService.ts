@@ -123,7 +123,7 @@ export function createUserService(
       const { refusal } = request.name;
       if (refusal && !toLookupKey(input.username)) return { user: null, created: false, refusal };
       if (input.allowOffPolicy === true)
-        request.name = { ...request.name, refusal: null, mayShare: "skeleton" };
+        request.name = { ...request.name, refusal: null, allowedDuplicate: "skeleton" };
       return commitRemoval(writes.createSetUsernameWrite(owner, request));
     }),
 

@@ -45,7 +45,7 @@ export function createRegisterWrite(
   externalId: string | null,
   tokenHash: string | null,
 ): Write<RegisterUserResult> {
-  const { username, key, skeleton, mayShare } = name;
+  const { username, key, skeleton, allowedDuplicate } = name;
   const claimant = { externalId, tokenHash };
   return {
     readSet: { namespace, key, skeleton, externalId },
@@ -62,7 +62,7 @@ export function createRegisterWrite(
           username,
           key,
           skeleton,
-          mayShare,
+          allowedDuplicate,
           externalId,
         }),
         getResult(getInserted) {
@@ -101,7 +101,7 @@ export function createRenameWrite(
   request: RenameRequest,
 ): Write<UserResult> {
   const { namespace, name, policy, tokenHash, cooldownMs } = request;
-  const { username, key, skeleton, mayShare } = name;
+  const { username, key, skeleton, allowedDuplicate } = name;
   return {
     readSet: { namespace, key, skeleton, ...userFilter },
     planWrite(claims) {
@@ -112,11 +112,11 @@ export function createRenameWrite(
         : refusals.usernameChanged;
       if (refusal) return planNoChange({ user: null, refusal });
 
-      const renamedUser = { ...user, username, key, skeleton, mayShare };
+      const renamedUser = { ...user, username, key, skeleton, allowedDuplicate };
       const getResult = () => ({ user: toUser(renamedUser), refusal: null });
       if (user.username === username) return { getResult };
       if (keepsClaim(claims, name, policy, user)) {
-        return { remove: [user], add: [{ ...renamedUser, mayShare: "key" }], getResult };
+        return { remove: [user], add: [{ ...renamedUser, allowedDuplicate: "key" }], getResult };
       }
       const changeSet = replaceConflictingClaims(claims, name, renamedUser);
       if (!changeSet.remove.some((claim) => claim.id === user.id)) changeSet.remove.push(user);
@@ -200,7 +200,7 @@ export function createHoldWrite(
         key,
         skeleton,
         // The account's user stays beside a hold on its look-alike.
-        mayShare: skeleton !== null && user?.skeleton === skeleton ? "skeleton" : undefined,
+        allowedDuplicate: skeleton !== null && user?.skeleton === skeleton ? "skeleton" : undefined,
         heldUntil,
         tokenHash,
       });
@@ -276,6 +276,6 @@ function toCooldown(claim: Claim): PlannedClaim {
     coolingUntil,
     ownerId,
     ownerExternalId,
-    mayShare: "key",
+    allowedDuplicate: "key",
   };
 }

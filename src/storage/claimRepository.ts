@@ -2,7 +2,7 @@ import type { Claim, NamespacedField, UniqueField } from "./claim.ts";
 
 export interface Sharing {
   /** Which value may duplicate that of a stored row. "key" includes the skeleton. Default: none. */
-  mayShare?: "key" | "skeleton" | undefined;
+  allowedDuplicate?: "key" | "skeleton" | undefined;
 }
 
 /** The database supplies `id` and `createdAt` if they are omitted. */

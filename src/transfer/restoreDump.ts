@@ -77,7 +77,10 @@ export function createDumpRestorer(
         rejected.push(rejectClaim(record, "the name is already claimed."));
         continue;
       }
-      const added: NewClaim = { ...claim, mayShare: sameKeyClaims.length > 0 ? "key" : "skeleton" };
+      const added: NewClaim = {
+        ...claim,
+        allowedDuplicate: sameKeyClaims.length > 0 ? "key" : "skeleton",
+      };
       // Nothing refers to the id of a hold or cooldown, so the database may assign a new one.
       if (liveClaims.getBy("id", claim.id)) delete added.id;
       add.push(added);

@@ -48,7 +48,7 @@ function toColumnArrays(
 
 const insertedFields = [
   ...claimFields.filter((field) => field !== "namespace"),
-  "mayShare",
+  "allowedDuplicate",
 ] as const;
 
 function createWriteCall(lockTimeoutMs: number, remove: Claim[], add: NewClaim[] | NewUser[]) {

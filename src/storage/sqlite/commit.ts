@@ -22,14 +22,14 @@ export function prepareCommit(
   const requiresSkeletons = prepareScalar(requiresSkeletonsSql);
 
   function addClaim(claim: NewClaim, now: number, isSkeletonRequired: boolean): InsertedClaim {
-    const { key, skeleton = null, namespace = "", mayShare } = claim;
+    const { key, skeleton = null, namespace = "", allowedDuplicate } = claim;
     const createdAt = claim.createdAt ?? now;
     const { lastInsertRowid } = insertClaim.run(
       claimFields.map((field) =>
         field === "createdAt" ? createdAt : field === "namespace" ? namespace : claim[field],
       ),
-      mayShare === "key" ? nextKeyTiebreaker.get({ key, namespace }) : 0,
-      mayShare ? nextSkeletonTiebreaker.get({ skeleton, namespace }) : 0,
+      allowedDuplicate === "key" ? nextKeyTiebreaker.get({ key, namespace }) : 0,
+      allowedDuplicate ? nextSkeletonTiebreaker.get({ skeleton, namespace }) : 0,
       Number(isSkeletonRequired && skeleton === null),
     );
     return { id: Number(lastInsertRowid), key, createdAt, namespace };

@@ -86,7 +86,7 @@ function createSqliteStore(file: DatabaseFile): Store {
       commit: (changes) => call("commit", changes),
       async insertUsers(users) {
         // A tiebreaker depends on the rows before it, which a single INSERT cannot read.
-        await (users.some((user) => user.mayShare)
+        await (users.some((user) => user.allowedDuplicate)
           ? call("commit", { remove: [], add: users as NewClaim[] })
           : call("insertUsers", ...serializeUsers(users)));
       },
