@@ -10,6 +10,8 @@ import type {
 } from "../registry/types.ts";
 import type { Execute, ExecuteOptions } from "./executor.ts";
 
+const timeoutStatuses = new Set<unknown>([408, 504, 524]);
+
 export function createUserWrites(
   execute: Execute,
 ): Pick<UserMethods, "registerUser" | "renameUser" | "setUsername"> {
@@ -19,13 +21,15 @@ export function createUserWrites(
   ): Promise<User | null> =>
     execute(operations.UserDocument, { id, externalId, namespace }, options);
 
-  /** Rethrows `error` unless a read shows that the write has committed, and so cannot do so later. */
+  /** Rethrows `error` unless the response was lost and a read shows the result of the write. */
   async function confirmWrite(
     error: DibsError,
     expected: UserSelector,
     options: ExecuteOptions,
   ): Promise<UserResult> {
-    if (error.code !== "UNAVAILABLE" || !options.isIdempotent) throw error;
+    // After a timeout the attempt is probably still pending, and the name may be from another call.
+    const isTimeout = timeoutStatuses.has((error.cause as { status?: number })?.status);
+    if (error.code !== "UNAVAILABLE" || !options.isIdempotent || isTimeout) throw error;
     const user = await readUser(expected, options).catch(() => null);
     if (!user || user.username !== expected.username?.trim()) throw error;
     return { user, refusal: null };

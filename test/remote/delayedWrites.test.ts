@@ -117,6 +117,14 @@ test.each(unknownOutcomes)(
   },
 );
 
+test("a repeated registration that timed out is not confirmed by the existing user", async () => {
+  const { dibs, delayNextMutation } = await connectThroughProxy();
+  delayNextMutation(sendStatus(504));
+  await expect(dibs.registerUser({ externalId: "42", username: "first" })).rejects.toMatchObject({
+    code: "UNAVAILABLE",
+  });
+});
+
 test("concurrent renames without expectedUsername all succeed", async () => {
   const { dibs, getUsername } = await connectThroughProxy();
   const usernames = ["second", "third", "fourth", "fifth"];
