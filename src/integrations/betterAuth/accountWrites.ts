@@ -74,6 +74,10 @@ function wrapWrites(target: DBTransactionAdapter, suspend: Suspend, observe: Obs
  */
 export function observeAccountWrites(adapter: DBAdapter, createObserver: () => WriteObserver) {
   const original = { ...adapter };
+  // On SQLite, a hook that reads through its own driver can rely on sign-ups running one at a time.
+  const isSerialized = (adapter.options?.type ?? adapter.options?.provider) === "sqlite";
+  let writeCount = 0;
+
   const createObserve =
     (create: () => WriteObserver): Observe =>
     (write) => {
@@ -86,12 +90,18 @@ export function observeAccountWrites(adapter: DBAdapter, createObserver: () => W
     (run) =>
       createObserve(create)(async (observer) => {
         await observer.beforeTransaction?.();
-        const observe: Observe = (write) => write(observer);
-        return runSuspendableTransaction(original.transaction, (proxy, suspend, first) =>
-          // An adapter without transactions passes itself.
-          first === adapter
-            ? run({ ...original, ...wrapWrites(original, runWithoutTransaction, observe) })
-            : run({ ...proxy, ...wrapWrites(proxy, suspend, observe) }),
+        const observe: Observe = (write) => write(observer).finally(() => writeCount++);
+        let initialWriteCount = 0;
+        return runSuspendableTransaction(
+          original.transaction,
+          (proxy, suspend, first) => {
+            initialWriteCount = writeCount;
+            // An adapter without transactions passes itself.
+            return first === adapter
+              ? run({ ...original, ...wrapWrites(original, runWithoutTransaction, observe) })
+              : run({ ...proxy, ...wrapWrites(proxy, suspend, observe) });
+          },
+          () => isSerialized && writeCount !== initialWriteCount,
         );
       });
 

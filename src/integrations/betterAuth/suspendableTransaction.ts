@@ -1,7 +1,10 @@
 // A name that a hook sets is first seen inside a transaction. A call to Dibs there would occupy a
 // connection that sign-ins need, on SQLite the only one, and its journal entry could be rolled back.
 // A transaction that has only read is therefore ended before the call, and continues in a new one.
+// If what it read has changed meanwhile, it starts over, and is then not suspended.
+import { inspect } from "node:util";
 import type { DBAdapter, DBTransactionAdapter } from "better-auth";
+import { APIError } from "better-auth/api";
 
 /** Undefined outside a transaction. */
 export type Transaction = DBTransactionAdapter | undefined;
@@ -11,12 +14,21 @@ export type Suspend = <Result>(
   task: (transaction: Transaction) => Promise<Result>,
 ) => Promise<Result>;
 
-/** Runs a task, and returns the function that delivers its outcome to the suspended caller. */
-type Suspension = () => Promise<() => void>;
+interface Suspension {
+  /** Returns the function that delivers the task's outcome to the suspended caller. */
+  runTask(): Promise<() => void>;
+  abort: (error: Error) => void;
+}
 
-const readMethods = new Set<string | symbol>(["findOne", "findMany", "count"]);
+const readMethods = new Set(["findOne", "findMany", "count"]);
 
-/** `run` receives a proxy for whichever transaction is current, and the first of them. */
+const serializeResult = (result: unknown): string =>
+  inspect(result, { depth: null, maxArrayLength: null, maxStringLength: null });
+
+/**
+ * `run` receives a proxy for whichever transaction is current, and the first of them.
+ * `hasConflict` reports a change that repeating the reads may not show.
+ */
 export async function runSuspendableTransaction<Result>(
   startTransaction: DBAdapter["transaction"],
   run: (
@@ -24,9 +36,11 @@ export async function runSuspendableTransaction<Result>(
     suspend: Suspend,
     first: DBTransactionAdapter,
   ) => Promise<Result>,
+  hasConflict: () => boolean = () => false,
 ): Promise<Result> {
   let current = Promise.withResolvers<DBTransactionAdapter>();
   let nextSuspension = Promise.withResolvers<Suspension>();
+  const readValidators: ((transaction: DBTransactionAdapter) => Promise<boolean>)[] = [];
   let hasWritten = false;
   let isSuspended = false;
   let result!: Promise<Result>;
@@ -36,24 +50,33 @@ export async function runSuspendableTransaction<Result>(
     if (hasWritten) return task(await current.promise);
     isSuspended = true;
     current = Promise.withResolvers();
-    return new Promise((resolve) =>
-      nextSuspension.resolve(async () => {
-        const outcome = task(undefined);
-        await Promise.allSettled([outcome]);
-        return () => resolve(outcome);
+    return new Promise((resolve, abort) =>
+      nextSuspension.resolve({
+        async runTask() {
+          const outcome = task(undefined);
+          await Promise.allSettled([outcome]);
+          return () => resolve(outcome);
+        },
+        abort,
       }),
     );
   };
 
+  async function forwardCall(name: string, args: never): Promise<unknown> {
+    const call = (transaction: DBTransactionAdapter) => transaction[name as "count"](args);
+    hasWritten ||= !readMethods.has(name);
+    const value = await call(await current.promise);
+    if (hasWritten) return value;
+    const expected = serializeResult(value);
+    readValidators.push(
+      async (transaction) => serializeResult(await call(transaction)) === expected,
+    );
+    return value;
+  }
+
   function createProxy(first: DBTransactionAdapter): DBTransactionAdapter {
     const methods = Object.entries(first).filter(([, value]) => typeof value === "function");
-    const forwarders = methods.map(([name]) => [
-      name,
-      async (args: never) => {
-        hasWritten ||= !readMethods.has(name);
-        return (await current.promise)[name as "count"](args);
-      },
-    ]);
+    const forwarders = methods.map(([name]) => [name, (args: never) => forwardCall(name, args)]);
     return { ...first, ...Object.fromEntries(forwarders) };
   }
 
@@ -66,6 +89,24 @@ export async function runSuspendableTransaction<Result>(
     return Promise.race([nextSuspension.promise, result.then(() => undefined)]);
   }
 
+  async function areReadsValid(transaction: DBTransactionAdapter): Promise<boolean> {
+    for (const isValid of readValidators) if (!(await isValid(transaction))) return false;
+    return !hasConflict();
+  }
+
+  /** Every further call of the aborted run fails, so it cannot write. */
+  async function restartRun(
+    transaction: DBTransactionAdapter,
+    { abort }: Suspension,
+  ): Promise<undefined> {
+    const error = new APIError("CONFLICT", { message: "The transaction is being restarted." });
+    current.reject(error);
+    abort(error);
+    await Promise.allSettled([current.promise, result]);
+    await (result = run(transaction, (task) => task(transaction), transaction));
+    return undefined;
+  }
+
   let suspension = await startTransaction((transaction) =>
     enterTransaction(
       transaction,
@@ -73,11 +114,13 @@ export async function runSuspendableTransaction<Result>(
     ),
   );
   while (suspension) {
-    const resume = await suspension();
+    const suspended = suspension;
+    const resume = await suspended.runTask();
     suspension = await startTransaction(async (transaction) => {
       // An adapter may retry its callback, but the writes cannot be repeated from here.
       if (!isSuspended) throw new Error("A transaction that waited for Dibs cannot be retried.");
-      return enterTransaction(transaction, resume);
+      const canResume = await areReadsValid(transaction);
+      return canResume ? enterTransaction(transaction, resume) : restartRun(transaction, suspended);
     });
   }
   return result;

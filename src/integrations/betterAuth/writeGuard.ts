@@ -33,8 +33,8 @@ const transactionTimeoutMs = 1_000;
 
 export function createWriteGuard({ dibs, auth, tracker }: GuardContext): WriteObserver {
   const changes: ActiveChange[] = [];
-  /** A sign-up's names are seen twice: in its request, and in its write. */
-  const heldNames = new Set<string>();
+  /** A name is seen twice if a sign-up requests it, or if its transaction restarts. */
+  const acceptedChanges = new Set<string>();
   const checkedDisplayNames = new Set<string>();
   let signUpHolder: string | undefined;
 
@@ -51,16 +51,20 @@ export function createWriteGuard({ dibs, auth, tracker }: GuardContext): WriteOb
     }
   }
 
-  async function beginChange(change: UsernameChange, transaction: Transaction): Promise<void> {
-    const activeChange = await tracker.beginChange(change, transaction);
-    changes.push(activeChange);
-    if (change.previousUsername !== undefined)
-      await activeChange
-        .assertNoConflict()
-        .catch((error: unknown) => throwUnavailable(auth, error));
-    if (change.username === undefined) return;
-    const refusal = await waitForDibs(activeChange.holdName(), transaction);
-    if (refusal) throw createRefusalError(refusal);
+  async function beginChange(change: UsernameChange, suspend: Suspend): Promise<void> {
+    if (acceptedChanges.has(JSON.stringify(change))) return;
+    await suspend(async (transaction) => {
+      const activeChange = await tracker.beginChange(change, transaction);
+      changes.push(activeChange);
+      if (change.previousUsername !== undefined)
+        await activeChange
+          .assertNoConflict()
+          .catch((error: unknown) => throwUnavailable(auth, error));
+      const refusal =
+        change.username !== undefined && (await waitForDibs(activeChange.holdName(), transaction));
+      if (refusal) throw createRefusalError(refusal);
+      acceptedChanges.add(JSON.stringify(change));
+    });
   }
 
   /** A display name may be any text, except a name that is reserved or is someone else's. */
@@ -80,16 +84,16 @@ export function createWriteGuard({ dibs, auth, tracker }: GuardContext): WriteOb
     const ownNames = [newUsername, account?.username, account?.displayUsername];
     if (ownNames.some((name) => isSameName(username, name) || isSameName(displayName, name)))
       return;
-    const refusal = await suspend((transaction) => {
+    await suspend(async (transaction) => {
       const check = dibs.usernameAvailable(username, { externalId: account?.id ?? signUpHolder });
-      return waitForDibs(
+      const refusal = await waitForDibs(
         check.then((result) => result.refusal),
         transaction,
       );
+      if (refusal && (refusal.code === "RESERVED" || takenCodes.has(refusal.code)))
+        throw createRefusalError(refusal, "INVALID_DISPLAY_USERNAME");
+      checkedDisplayNames.add(displayName);
     });
-    if (refusal && (refusal.code === "RESERVED" || takenCodes.has(refusal.code)))
-      throw createRefusalError(refusal, "INVALID_DISPLAY_USERNAME");
-    checkedDisplayNames.add(displayName);
   }
 
   async function completeChanges(): Promise<void> {
@@ -103,14 +107,13 @@ export function createWriteGuard({ dibs, auth, tracker }: GuardContext): WriteOb
       signUpHolder ??= `sign-up:${hash("sha256", String(fields.email).toLowerCase(), "base64url")}`;
       await checkDisplayName(fields, suspend);
       const username = await toStoredValue(auth, "username", fields.username);
-      if (username === null || heldNames.has(username)) return;
+      if (username === null) return;
       const change: UsernameChange = {
         selector: { field: "username", value: username },
         username,
         holder: signUpHolder,
       };
-      await suspend((transaction) => beginChange(change, transaction));
-      heldNames.add(username);
+      await beginChange(change, suspend);
     },
 
     async beforeUpdate(account, fields, suspend) {
@@ -125,14 +128,14 @@ export function createWriteGuard({ dibs, auth, tracker }: GuardContext): WriteOb
         ...(!isUnchanged && { previousUsername }),
         ...(!isUnchanged && username !== null && { username, holder: account.id }),
       };
-      await suspend((transaction) => beginChange(change, transaction));
+      await beginChange(change, suspend);
       // An unchanged name has no hold, so writing it could undo a concurrent rename.
       return isUnchanged ? otherFields : fields;
     },
 
     async beforeDelete({ id, username }, suspend) {
       const change: UsernameChange = { selector: { field: "id", value: id } };
-      if (username) await suspend((transaction) => beginChange(change, transaction));
+      if (username) await beginChange(change, suspend);
     },
 
     async complete() {

@@ -16,7 +16,7 @@ import {
   namingHooks,
   readNames,
 } from "./application.ts";
-import { password } from "./createAuth.ts";
+import { emailAndPassword, password } from "./createAuth.ts";
 
 /** An OAuth provider whose authorization code and access token are the profile's name. */
 async function startProvider() {
@@ -126,3 +126,48 @@ describePostgres("the application's hooks without transactions", () =>
     return { database: { dialect, type: "postgres", transaction: false } };
   }),
 );
+
+describe("concurrent transactions on SQLite keep their isolation", () => {
+  const signUpAll = (post, emails) =>
+    Promise.all(
+      emails.map((email, index) =>
+        post("/sign-up/email", { name: `member${index}`, email, password }),
+      ),
+    );
+
+  test.each(["the adapter", "the driver"])(
+    "only the first account is an administrator, counted through %s",
+    async (source) => {
+      const database = new Sqlite(":memory:");
+      async function before(user, { context }) {
+        const count =
+          source === "the driver"
+            ? database.prepare("SELECT count(*) FROM user").pluck().get()
+            : await context.internalAdapter.countTotalUsers();
+        return { data: { username: user.name, role: count === 0 ? "admin" : "user" } };
+      }
+      const application = await createApplication({
+        database,
+        databaseHooks: { user: { create: { before } } },
+      });
+      const responses = await signUpAll(
+        application.post,
+        ["a", "b", "c", "d"].map((name) => `${name}@example.com`),
+      );
+      expect(responses.map(({ status }) => status)).toEqual([200, 200, 200, 200]);
+      expect(responses.filter(({ body }) => body.user.role === "admin")).toHaveLength(1);
+      const { inDibs, inAuth } = await readNames(application);
+      expect(inDibs).toEqual(inAuth);
+      expect(await listJournal(application.auth)).toEqual([]);
+    },
+  );
+
+  test("two sign-ups do not reveal that their address is unknown", async () => {
+    const { post } = await createApplication({
+      emailAndPassword: { ...emailAndPassword, requireEmailVerification: true },
+      databaseHooks: namingHooks,
+    });
+    const responses = await signUpAll(post, ["a@example.com", "a@example.com"]);
+    expect(responses.map(({ status }) => status)).toEqual([200, 200]);
+  });
+});

@@ -30,7 +30,7 @@ test("a transaction is suspended only until its first write", async () => {
   });
   expect(result).toBe("result");
   expect(events.join(", ")).toBe(
-    "read 1, commit 1, outside, commit 2, outside, write 3, inside, write 3, commit 3",
+    "read 1, commit 1, outside, read 2, commit 2, outside, read 3, write 3, inside, write 3, commit 3",
   );
 });
 
@@ -45,4 +45,21 @@ test("the retry of a resumed transaction fails instead of committing nothing", a
   await expect(run((adapter, suspend) => suspend(task).then(adapter.create))).rejects.toThrow(
     "cannot be retried",
   );
+});
+
+test("a transaction starts over if a value that it read changes while it is suspended", async () => {
+  let credits = 1;
+  const adapter = {
+    findOne: async () => ({ credits }),
+    update: async (value) => (credits = value),
+  };
+  const remainingCredits = await runSuspendableTransaction(
+    (run) => run(adapter),
+    async (proxy, suspend) => {
+      const row = await proxy.findOne();
+      await suspend(async (transaction) => (credits += transaction ? 0 : 10));
+      return proxy.update(row.credits - 1);
+    },
+  );
+  expect(remainingCredits).toBe(10);
 });
